@@ -1,0 +1,127 @@
+//! A spec that has been checked, with every default settled.
+
+use kube::core::cel::Validator;
+use serde_json::{Value, json};
+
+use super::Spec;
+use super::spec::{self, LoadSpec};
+use crate::forecast::{Method, Settings};
+use crate::history::{Load, Span};
+use crate::source::prometheus::{Exporter, LoadQuery, Selection};
+
+const DEFAULT_HORIZON: Span = Span::from_hours(1);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSpec(pub String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub settings: Settings,
+    pub selection: Selection,
+    pub step: Span,
+    pub history: Span,
+    /// How long after its end a step is read.
+    pub delay: Span,
+    pub lead_time: Span,
+    pub quantile: f32,
+    pub training_interval: Span,
+    pub training_timeout: Span,
+}
+
+impl Spec {
+    /// Evaluates the CRD's rules, for specs that no API server has checked against today's CRD.
+    pub fn validate(&self) -> Result<(), InvalidSpec> {
+        if !self.delta.is_finite() || !self.quantile.is_finite() {
+            return Err(InvalidSpec("delta and quantile must be numbers".into()));
+        }
+        let crd = super::crd();
+        let schema = crd.pointer(super::crd::SCHEMA).map_or(&Value::Null, |schema| &schema["properties"]["spec"]);
+        Validator::new().validate(schema, &json!(self), None).map_err(|errors| {
+            InvalidSpec(errors.into_vec().into_iter().map(|error| error.message).collect::<Vec<_>>().join("; "))
+        })
+    }
+}
+
+impl LoadSpec {
+    /// A load with its own query may be in any unit, whatever its name.
+    pub fn bounds(&self) -> Load {
+        let usual = Load::named(&self.name);
+        Load {
+            min: self.min.unwrap_or(usual.min),
+            max: self.max.or(usual.max.filter(|_| self.query.is_none())),
+            ..usual
+        }
+    }
+}
+
+fn span(text: &str) -> Result<Span, InvalidSpec> {
+    text.parse().map_err(|error| InvalidSpec(format!("{error}")))
+}
+
+/// Five minutes, unless that would make the horizon less than one step or too many.
+fn step_for(horizon: Span) -> Span {
+    let mut usual = [5, 10, 15, 30, 60].map(Span::from_minutes).into_iter();
+    usual.find(|&step| horizon.steps_of(step) <= Plan::MOST_STEPS).unwrap_or(Span::from_hours(1)).min(horizon)
+}
+
+impl Plan {
+    /// The longest horizon.
+    pub const MOST_STEPS: usize = 288;
+
+    pub fn new(spec: &Spec) -> Result<Self, InvalidSpec> {
+        spec.validate()?;
+        let horizon = spec.horizon.as_deref().map_or(Ok(DEFAULT_HORIZON), span)?;
+        let step = spec.step.as_deref().map_or(Ok(step_for(horizon)), span)?;
+        let scrape_interval = span(&spec.prometheus.scrape_interval)?;
+        let settings = Settings {
+            method: match spec.method {
+                spec::Method::Fleet => Method::Fleet,
+                spec::Method::PerVm => Method::PerVm,
+            },
+            window: spec.window_size as usize,
+            horizon: horizon.steps_of(step),
+            delta: spec.delta,
+            seed: spec.training.seed,
+            steps: None,
+            batch_size: None,
+        };
+        Ok(Self {
+            settings,
+            selection: selection(spec, step, scrape_interval)?,
+            step,
+            history: span(&spec.history)?,
+            delay: Span::from_seconds(scrape_interval.seconds() + 30),
+            lead_time: span(&spec.lead_time)?,
+            quantile: spec.quantile as f32,
+            training_interval: span(&spec.training.interval)?,
+            training_timeout: span(&spec.training.timeout)?,
+        })
+    }
+
+    /// The steps from the origin until the lead time after the next refresh.
+    pub fn peak_steps(&self) -> usize {
+        Span::from_seconds(self.step.seconds() + self.delay.seconds() + self.lead_time.seconds()).steps_of(self.step)
+    }
+
+    /// How long after its origin a forecast may be served.
+    pub fn validity(&self) -> Span {
+        Span::from_seconds(self.delay.seconds() + self.step.times(3).max(Span::from_minutes(5)).seconds())
+    }
+}
+
+fn selection(spec: &Spec, step: Span, scrape_interval: Span) -> Result<Selection, InvalidSpec> {
+    let spec::Targets { exporter: spec::Exporter::NodeExporter, match_labels, names, vm_label } = &spec.targets;
+    let mut selection =
+        Selection { match_labels: match_labels.clone(), names: names.iter().cloned().collect(), queries: vec![] };
+    for load in &spec.loads {
+        if selection.queries.iter().any(|query| query.load.name == load.name) {
+            return Err(InvalidSpec(format!("the load {} is listed twice", load.name)));
+        }
+        let vm_label = vm_label.as_deref().unwrap_or(Exporter::Node.vm_label()).to_owned();
+        let own = load.query.clone().map(|promql| LoadQuery { load: load.bounds(), promql, vm_label, preset: false });
+        let query = own.or_else(|| selection.preset(Exporter::Node, load.bounds(), step, scrape_interval));
+        selection.queries.push(query.ok_or_else(|| InvalidSpec(format!("the load {} needs a query", load.name)))?);
+    }
+    Ok(selection)
+}

@@ -1,0 +1,136 @@
+//! `vmforecast forecast` and `vmforecast train`.
+
+use std::io::{self, BufWriter};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+
+use super::input::{Extent, Input, Loaded};
+use super::method::{Method, Ready};
+use super::{Output, print, tell};
+use crate::api::{self, Status};
+use crate::forecast::{self, Model, Settings};
+use crate::report::{Rows, plot, table};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Yaml,
+    Csv,
+}
+
+#[derive(Args)]
+pub struct Forecast {
+    /// How to forecast [default: fleet]
+    #[arg(long)]
+    method: Option<Method>,
+    /// Skip the training, and use a model from `vmforecast train`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["method", "delta", "seed", "steps", "batch_size"])]
+    model: Option<PathBuf>,
+    /// json and yaml have the shape of a forecaster's status
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    /// Draw the total as SVG in this file, or in the terminal for -
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+}
+
+fn read_model(path: &Path) -> Result<Model> {
+    let read = || anyhow::Ok(Model::from_bytes(&std::fs::read(path)?)?);
+    read().with_context(|| path.display().to_string())
+}
+
+impl Forecast {
+    pub fn run(self) -> Result<()> {
+        let svg = self.plot.as_deref().filter(|path| *path != "-").map(Output::open).transpose()?;
+        let saved = self.model.as_deref().map(read_model).transpose()?;
+        let Loaded { history, findings, plan, method } =
+            self.input.load(Extent::Recent(saved.as_ref().map(|model| &model.summary)))?;
+        let (method, ready) = match saved {
+            Some(model) => {
+                let trained = model.summary.settings.method;
+                if let Some(misfit) = model.misfit(&history, &Settings { method: trained, ..plan.settings.clone() }) {
+                    bail!("the model does not fit: {misfit}");
+                }
+                (
+                    if trained == forecast::Method::Fleet { Method::Fleet } else { Method::PerVm },
+                    Ready::Trained(Box::new(model)),
+                )
+            }
+            None => {
+                let method = self.method.unwrap_or(method);
+                (method, method.prepare_or_stand_in(&history, &plan.settings)?)
+            }
+        };
+        let status = api::publish(&history, ready.forecaster(), ready.model(), &plan)?;
+        let status = Status { skipped: findings.skipped, warnings: findings.warnings, ..status };
+        let forecast = status.forecast.as_ref().context("there is no sample to forecast from")?;
+
+        let in_terminal = self.plot.is_some() && svg.is_none();
+        if let Some(svg) = svg {
+            svg.finish(plot::svg(&history, forecast).as_bytes())?;
+        }
+        match self.output {
+            Format::Table => {
+                let model = status.model.as_ref().map(|model| table::model(model) + "\n\n").unwrap_or_default();
+                print(format_args!("{model}{}", table::forecast(forecast)))?;
+            }
+            Format::Json => print(serde_json::to_string_pretty(&status)?)?,
+            Format::Yaml => print(serde_yaml::to_string(&status)?.trim_end())?,
+            Format::Csv => {
+                let (mut rows, method) = (Rows::new(BufWriter::new(io::stdout().lock()), plan.step)?, method.name());
+                for vm in &forecast.vms {
+                    for (load, values) in &vm.loads {
+                        rows.write(
+                            &vm.name,
+                            load,
+                            forecast.origin,
+                            values,
+                            values.source.unwrap_or(vm.source),
+                            &method,
+                        )?;
+                    }
+                }
+                rows.finish()?;
+            }
+        }
+        if in_terminal {
+            let drawing =
+                plot::terminal(&history, forecast, usize::from(console::Term::stdout().size().1).clamp(60, 120));
+            let drawing =
+                if console::colors_enabled() { drawing.as_str().into() } else { console::strip_ansi_codes(&drawing) };
+            // A drawing must not end up inside JSON or CSV.
+            if self.output == Format::Table { print(format_args!("\n{drawing}"))? } else { tell(drawing) }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// Where to save the model
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// fleet or per-vm [default: fleet]
+    #[arg(long, hide_possible_values = true)]
+    method: Option<Method>,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Train {
+    pub fn run(self) -> Result<()> {
+        let out = Output::open(&self.out)?;
+        let Loaded { history, plan, method, .. } = self.input.load(Extent::Recent(None))?;
+        let method = self.method.unwrap_or(method);
+        let Ready::Trained(model) = method.prepare(&history, &plan.settings)? else {
+            bail!("{} has nothing to train; use --method fleet or --method per-vm", method.name());
+        };
+        out.finish(&model.to_bytes())?;
+        print(table::model(&api::model_status(&model)))
+    }
+}

@@ -1,0 +1,128 @@
+//! The command line: arguments, progress and exit codes.
+
+mod backtest;
+mod forecast;
+mod input;
+mod method;
+mod pretrain;
+mod progress;
+mod serve;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Forecasts the loads of virtual machines, so that capacity is there before it is needed.
+#[derive(Parser)]
+#[command(version, after_help = "Try it on a generated fleet: vmforecast forecast --example --plot -")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Threads to compute on; the results are the same for any number [default: the CPU limit]
+    #[arg(long, global = true, value_name = "COUNT", display_order = 100)]
+    threads: Option<NonZeroUsize>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train, then forecast from the end of the data
+    Forecast(forecast::Forecast),
+    /// Train, and save the model for `forecast --model`
+    Train(forecast::Train),
+    /// Train on the start of the data, and score forecasts on the rest
+    Backtest(backtest::Backtest),
+    /// Run the Kubernetes operator
+    Operator(serve::Operator),
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Make the Fleet method's built-in weights again
+    Pretrain(pretrain::Pretrain),
+    /// Train for the operator, inside a Job that it started
+    #[command(hide = true)]
+    Job(serve::Job),
+}
+
+pub fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tell(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments) -> Result<()> {
+    rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, NonZeroUsize::get)).build_global()?;
+    match arguments.command {
+        Command::Forecast(command) => command.run(),
+        Command::Train(command) => command.run(),
+        Command::Backtest(command) => command.run(),
+        Command::Operator(command) => command.run(),
+        Command::Job(command) => command.run(),
+        Command::Pretrain(command) => command.run(),
+        Command::Crd => print(serde_yaml::to_string(&crate::api::crd())?.trim_end()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "vmforecast", &mut script);
+            print(String::from_utf8(script)?)
+        }
+    }
+}
+
+/// Writes a result to standard output.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout().lock(), "{text}")?)
+}
+
+/// Writes a line to standard error. Nothing is lost if nobody reads it.
+fn tell(text: impl std::fmt::Display) {
+    writeln!(io::stderr().lock(), "{text}").ok();
+}
+
+/// A file that replaces its target only once it is whole. It is opened before the work starts, so
+/// that a wrong path fails at once.
+struct Output<'a> {
+    path: &'a Path,
+    file: std::fs::File,
+    /// `None` for a device or a pipe, which is written directly.
+    draft: Option<tempfile::TempPath>,
+}
+
+impl<'a> Output<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let open = || {
+            if path.exists() && !path.is_file() {
+                return Ok((std::fs::File::create(path)?, None));
+            }
+            let folder = path.parent().unwrap_or(Path::new("."));
+            let draft = tempfile::Builder::new()
+                .prefix(".vmforecast")
+                .make_in(folder, |path| std::fs::File::create_new(path))?;
+            let (file, draft) = draft.into_parts();
+            io::Result::Ok((file, Some(draft)))
+        };
+        let (file, draft) = open().with_context(|| format!("can't write {}", path.display()))?;
+        Ok(Self { path, file, draft })
+    }
+
+    fn finish(mut self, rest: &[u8]) -> Result<()> {
+        let written =
+            self.file.write_all(rest).and_then(|()| Ok(self.draft.map_or(Ok(()), |draft| draft.persist(self.path))?));
+        written.with_context(|| format!("can't write {}", self.path.display()))?;
+        tell(format_args!("Wrote {}", self.path.display()));
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Sliding windows over one VM's loads, labelled with the steps that follow.
+
+use serde::{Deserialize, Serialize};
+
+use crate::forecast::Settings;
+use crate::forecast::prediction::Subject;
+use crate::forecast::training::{Lesson, Samples};
+use crate::history::{Series, Tick};
+use crate::nn::{Architecture, Batch, BatchMut, Inputs};
+
+/// Inputs are cut off this many deviations from the mean, so that a load far outside anything seen
+/// in training can't drive the network to nonsense.
+const INPUT_LIMIT: f32 = 10.0;
+
+/// How one load is standardised.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scale {
+    /// The load's place in the history.
+    pub load: usize,
+    pub mean: f32,
+    /// 0 for a constant load.
+    pub deviation: f32,
+}
+
+impl Scale {
+    pub fn of(load: usize, series: &Series) -> Self {
+        let values = || series.samples().map(|(_, value)| f64::from(value));
+        let count = values().count() as f64;
+        let mean = values().sum::<f64>() / count;
+        let variance = values().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
+        Self { load, mean: mean as f32, deviation: variance.sqrt() as f32 }
+    }
+
+    /// A difference of values, in deviations.
+    pub fn measure(&self, difference: f32) -> f32 {
+        if self.deviation > 0.0 { difference / self.deviation } else { 0.0 }
+    }
+}
+
+pub struct Windows<'a> {
+    pub subject: Subject<'a>,
+    pub scales: &'a [Scale],
+    pub settings: &'a Settings,
+    /// Each sample's newest tick. Every load is alive there.
+    pub origins: &'a [Tick],
+}
+
+impl Windows<'_> {
+    fn series(&self, scale: &Scale) -> &Series {
+        &self.subject.series[scale.load]
+    }
+
+    /// The newest value of a load at a sample's origin.
+    pub fn last(&self, sample: usize, scale: &Scale) -> f32 {
+        self.series(scale).current(self.origins[sample]).expect("every load is alive at a sample's origin")
+    }
+
+    /// What a load held `step` steps after a sample's origin.
+    pub fn truth(&self, sample: usize, scale: &Scale, step: usize) -> Option<f32> {
+        self.series(scale).get(self.origins[sample] + step as Tick)
+    }
+
+    /// A load's window by position, newest first.
+    fn inputs(&self, sample: usize, scale: &Scale) -> impl Iterator<Item = (usize, f32)> {
+        self.series(scale).bridged(self.origins[sample], self.settings.window)
+    }
+
+    pub fn fill(&self, samples: impl Iterator<Item = usize>, inputs: &mut Inputs) {
+        let mut batch = inputs.node(Architecture::input(0));
+        for (row, sample) in samples.enumerate() {
+            for (channel, scale) in self.scales.iter().enumerate() {
+                for (position, value) in self.inputs(sample, scale) {
+                    batch.set(
+                        row,
+                        position,
+                        channel,
+                        scale.measure(value - scale.mean).clamp(-INPUT_LIMIT, INPUT_LIMIT),
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl Samples for Windows<'_> {
+    fn count(&self) -> usize {
+        self.origins.len()
+    }
+
+    fn load_count(&self) -> usize {
+        self.scales.len()
+    }
+
+    fn window(&self, sample: usize, values: &mut Vec<f32>) {
+        values.extend(self.scales.iter().flat_map(|scale| self.inputs(sample, scale)).map(|(_, value)| value));
+    }
+
+    fn lesson(&self, samples: Vec<usize>) -> impl Lesson {
+        Picked { windows: self, samples }
+    }
+}
+
+struct Picked<'a> {
+    windows: &'a Windows<'a>,
+    samples: Vec<usize>,
+}
+
+impl Lesson for Picked<'_> {
+    fn fill(&self, inputs: &mut Inputs) {
+        self.windows.fill(self.samples.iter().copied(), inputs);
+    }
+
+    /// RMSE of the change from the last value, in deviations. A gap adds nothing.
+    fn loss(&self, output: &Batch, gradient: &mut BatchMut) -> f32 {
+        let Windows { scales, settings, .. } = *self.windows;
+        let mut misses = Vec::with_capacity(self.samples.len() * scales.len() * settings.horizon);
+        for (row, &sample) in self.samples.iter().enumerate() {
+            for (load, scale) in scales.iter().enumerate() {
+                let last = self.windows.last(sample, scale);
+                for (step, channel) in (1..=settings.horizon).zip(load * settings.horizon..) {
+                    let truth = self.windows.truth(sample, scale, step);
+                    misses.push(truth.map(|truth| output.get(row, 0, channel) - scale.measure(truth - last)));
+                }
+            }
+        }
+        let count = misses.iter().flatten().count().max(1) as f32;
+        let rmse = (misses.iter().flatten().map(|miss| miss * miss).sum::<f32>() / count).sqrt();
+        let slope = if rmse > 0.0 { 1.0 / (count * rmse) } else { 0.0 };
+        for (row, misses) in misses.chunks_exact(scales.len() * settings.horizon).enumerate() {
+            for (channel, miss) in misses.iter().enumerate() {
+                gradient.set(row, 0, channel, slope * miss.unwrap_or(0.0));
+            }
+        }
+        rmse
+    }
+}

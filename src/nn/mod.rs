@@ -1,0 +1,23 @@
+//! Convolutional networks and their optimiser, as fused candle operations.
+//!
+//! An [`Architecture`] says what to compute, a [`Network`] computes it, and a [`Trainer`] fits it.
+//! Outside this module weights are one plain vector, in the order that [`Architecture`] gives.
+
+mod architecture;
+mod batch;
+mod kernels;
+mod network;
+mod ops;
+mod trainer;
+
+#[cfg(test)]
+mod reference;
+#[cfg(test)]
+mod tests;
+
+pub use architecture::{Architecture, Layer, Node, Padding, Shape};
+pub use batch::{Batch, BatchMut};
+pub use candle_core::{Error, Result};
+pub use kernels::peak_flops;
+pub use network::{Inputs, Network};
+pub use trainer::Trainer;

@@ -1,0 +1,79 @@
+//! Gradient descent on a network, with every buffer kept from step to step.
+
+use candle_core::{Result, Tensor, bail};
+
+use super::kernels::{LANES, Plan};
+use super::{Architecture, Batch, BatchMut, Inputs, Network, ops};
+
+pub struct Trainer {
+    network: Network,
+    /// The network's weights, then Adam's two moments.
+    state: Tensor,
+    /// The weights' gradients, then the nodes'.
+    gradients: Tensor,
+    batch_size: usize,
+    steps: i32,
+}
+
+impl Trainer {
+    pub fn new(architecture: &Architecture, weights: &[f32], batch_size: usize) -> Result<Self> {
+        if architecture.layers[architecture.output().0].relu {
+            bail!("the output layer must be linear");
+        }
+        let plan = Plan::new(architecture.clone());
+        let state = ops::buffer(3 * plan.weight_lines)?;
+        let gradients = ops::buffer(plan.weight_lines + plan.node_lines * batch_size)?;
+        let shared = state.narrow(0, 0, plan.weight_lines * LANES)?;
+        let network = Network::in_buffer(plan, shared, weights, batch_size)?;
+        Ok(Self { network, state, gradients, batch_size, steps: 0 })
+    }
+
+    pub fn weights(&self) -> Result<Vec<f32>> {
+        self.network.weights()
+    }
+
+    /// Takes one step of Adam and returns the loss before it.
+    ///
+    /// `fill` writes the batch. `loss` reads the output, and writes the loss's gradient for it.
+    pub fn step(
+        &mut self,
+        rate: f32,
+        fill: impl FnOnce(&mut Inputs),
+        loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
+    ) -> Result<f32> {
+        let loss = self.differentiate(fill, loss)?;
+        self.steps += 1;
+        self.state.inplace_op2(&self.gradients, &ops::Adam { rate, step: self.steps })?;
+        Ok(loss)
+    }
+
+    fn differentiate(
+        &self,
+        fill: impl FnOnce(&mut Inputs),
+        loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
+    ) -> Result<f32> {
+        let (network, samples) = (&self.network, self.batch_size);
+        let plan = &network.plan;
+        network.forward(samples, fill)?;
+        let mut value = 0.0;
+        ops::read(&network.values, |values| {
+            ops::write(&self.gradients, |gradients| {
+                let mut gradient =
+                    network.node_mut(plan.architecture.output(), &mut gradients[plan.weight_lines..], samples);
+                value = loss(&network.output(values, samples), &mut gradient);
+            })
+        })??;
+        self.gradients.inplace_op3(&network.weights, &network.values, &ops::Backward { plan, samples })?;
+        Ok(value)
+    }
+
+    /// The loss and its gradient for the plain weights, without a step.
+    #[cfg(test)]
+    pub fn gradient(
+        &self,
+        fill: impl FnOnce(&mut Inputs),
+        loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
+    ) -> Result<(f32, Vec<f32>)> {
+        Ok((self.differentiate(fill, loss)?, ops::read(&self.gradients, |lines| self.network.plan.unpack(lines))?))
+    }
+}

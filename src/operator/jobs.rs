@@ -1,0 +1,165 @@
+//! Training Jobs: what they look like, and how they are doing.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::Config;
+use super::decide::SeenJob;
+use super::names::{self, Owner};
+use crate::api::Plan;
+use crate::api::spec::Training;
+use crate::api::status::{Attempt, AttemptState};
+
+const ATTEMPT: &str = "vmforecast.io/attempt";
+
+/// The API server refuses a token for this audience. Only the operator takes it, and only from
+/// the pod that it was made for.
+pub const AUDIENCE: &str = "vmforecast.io/training";
+const TOKEN_FOLDER: &str = "/var/run/vmforecast";
+
+/// A Job gets its pod at once, unless a quota, a policy or a queue holds it back.
+const PODLESS_GRACE: SignedDuration = SignedDuration::from_secs(15);
+
+pub fn attempt_of(job: &Job) -> Option<Attempt> {
+    names::annotation::<Attempt>(job, ATTEMPT).filter(|attempt| attempt.job == job.name_any())
+}
+
+pub fn is_running(job: &Job) -> bool {
+    job.metadata.deletion_timestamp.is_none() && condition(job, "Complete").or(condition(job, "Failed")).is_none()
+}
+
+pub struct Jobs<'a> {
+    pub kube: &'a Client,
+    pub owner: &'a Owner,
+}
+
+impl Jobs<'_> {
+    fn api(&self) -> Api<Job> {
+        Api::namespaced(self.kube.clone(), &self.owner.namespace)
+    }
+
+    pub async fn create(
+        &self,
+        attempt: &Attempt,
+        training: &Training,
+        plan: &Plan,
+        config: &Config,
+    ) -> kube::Result<()> {
+        let mut metadata = self.owner.child(&attempt.job, "training", (ATTEMPT, attempt));
+        metadata.labels = Some(training.labels.clone().into_iter().chain(self.owner.labels("training")).collect());
+        let url = format!("{}/v1/training", config.own_url.as_str().trim_end_matches('/'));
+        let container = json!({
+            "name": "train",
+            "image": config.jobs.image,
+            "imagePullPolicy": config.jobs.pull_policy,
+            "args": ["job", "--url", url, "--token-file", format!("{TOKEN_FOLDER}/token")],
+            "resources": training.resources.as_ref().unwrap_or(&config.jobs.resources),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [{"name": "token", "mountPath": TOKEN_FOLDER, "readOnly": true}],
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        });
+        let token = json!({"serviceAccountToken": {"audience": AUDIENCE, "expirationSeconds": 600, "path": "token"}});
+        let pod = json!({
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "imagePullSecrets": config.jobs.pull_secrets,
+            "nodeSelector": training.node_selector,
+            "tolerations": training.tolerations,
+            "runtimeClassName": training.runtime_class_name,
+            "containers": [container],
+            "volumes": [{"name": "token", "projected": {"sources": [token]}}],
+        });
+        let job = json!({"metadata": metadata, "spec": {
+            // The operator retries, with a longer wait each time. An eviction is not a failure.
+            "backoffLimit": 0,
+            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]},
+            "activeDeadlineSeconds": plan.training_timeout.seconds(),
+            "template": {"metadata": {"labels": self.owner.labels("training")}, "spec": pod},
+        }});
+        let job = serde_json::from_value(job).map_err(kube::Error::SerdeError)?;
+        names::unless_done(self.api().create(&PostParams::default(), &job).await)
+    }
+
+    /// The Job stays in view until its pods are gone, so the next one can wait for that.
+    pub async fn delete(&self, name: &str) -> kube::Result<()> {
+        names::unless_done(self.api().delete(name, &DeleteParams::foreground()).await)
+    }
+
+    pub async fn observe(&self, now: Timestamp) -> kube::Result<Vec<SeenJob>> {
+        let mut seen = Vec::new();
+        for job in self.api().list(&self.owner.children()).await?.into_iter().filter(|job| self.owner.owns(job)) {
+            let Some(attempt) = attempt_of(&job) else { continue };
+            let (state, message) = if condition(&job, "Complete").is_some() {
+                (AttemptState::JobSucceeded, None)
+            } else {
+                let own = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
+                let pods = Api::<Pod>::namespaced(self.kube.clone(), &self.owner.namespace);
+                let pods = pods.list(&ListParams::default().labels(&own)).await?;
+                diagnose(
+                    &job,
+                    pods.iter().max_by_key(|pod| pod.creation_timestamp()),
+                    now.duration_since(attempt.started_at),
+                )
+            };
+            seen.push(SeenJob { attempt, state, message, leaving: job.metadata.deletion_timestamp.is_some() });
+        }
+        Ok(seen)
+    }
+}
+
+/// The reason of a condition that is True.
+fn condition<'a>(job: &'a Job, kind: &str) -> Option<&'a str> {
+    let conditions = job.status.as_ref()?.conditions.as_ref()?;
+    let found = conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")?;
+    Some(found.reason.as_deref().unwrap_or_default())
+}
+
+/// A Job says only that it failed or has not finished. The cause is on its pod.
+fn diagnose(job: &Job, pod: Option<&Pod>, age: SignedDuration) -> (AttemptState, Option<String>) {
+    let status = pod.and_then(|pod| pod.status.as_ref());
+    let container = status.and_then(|status| status.container_statuses.as_ref()?.first()?.state.as_ref());
+    let told = |reason: &Option<String>, message: &Option<String>| {
+        let parts: Vec<&str> = [reason, message].into_iter().flatten().map(|part| part.trim()).collect();
+        Some(format!("{:.600}", parts.join(": ")))
+    };
+    if let Some(reason) = condition(job, "Failed") {
+        return match container.and_then(|state| state.terminated.as_ref()) {
+            _ if reason == "DeadlineExceeded" => {
+                (AttemptState::DeadlineExceeded, Some("it ran for all of training.timeout".into()))
+            }
+            Some(end) if end.reason.as_deref() == Some("OOMKilled") || end.exit_code == 137 => {
+                let advice =
+                    "it was killed, as for lack of memory; raise training.resources.limits.memory or shorten history";
+                (AttemptState::OutOfMemory, Some(advice.into()))
+            }
+            Some(end) => (AttemptState::JobFailed, told(&Some(format!("exit code {}", end.exit_code)), &end.message)),
+            None => {
+                (AttemptState::JobFailed, told(&Some(reason.into()), &status.and_then(|status| status.message.clone())))
+            }
+        };
+    }
+    let conditions = status.and_then(|status| status.conditions.as_deref()).unwrap_or_default();
+    let unscheduled =
+        conditions.iter().find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
+    let waiting = container.and_then(|state| state.waiting.as_ref()).filter(|waiting| waiting.message.is_some());
+    let obstacle = match (unscheduled, waiting) {
+        (Some(condition), _) => told(&condition.reason, &condition.message),
+        (_, Some(waiting)) => told(&waiting.reason, &waiting.message),
+        _ if pod.is_none() && age > PODLESS_GRACE && condition(job, "FailureTarget").is_none() => {
+            Some("it has no pod; `kubectl describe job` shows the quota, policy or queue that holds it back".into())
+        }
+        _ => None,
+    };
+    (if obstacle.is_some() { AttemptState::JobPending } else { AttemptState::JobRunning }, obstacle)
+}

@@ -1,0 +1,80 @@
+//! Tables for a terminal.
+
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
+
+use crate::api::status::{Forecast, LoadForecast, ModelStatus, Outcome, Source};
+use crate::forecast::Score;
+
+/// Columns from `first_number` on are aligned to the right.
+fn table<const N: usize>(header: [&str; N], first_number: usize, rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut builder = Builder::new();
+    builder.push_record(header);
+    rows.for_each(|row| builder.push_record(row));
+    let mut table = builder.build();
+    table.with(Style::empty()).with(Padding::zero()).modify(Columns::new(1..), Padding::new(3, 0, 0, 0));
+    table.modify(Columns::new(first_number..), Alignment::right()).to_string()
+}
+
+fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        ..1e-3 | 1e9.. => format!("{value:.2e}"),
+        ..0.1 => format!("{value:.4}"),
+        ..100.0 => format!("{value:.3}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+/// The total and each VM: the peak, and the mean at the first and the last step.
+pub fn forecast(forecast: &Forecast) -> String {
+    let row = |vm: &str, source: Source, (load, values): (&String, &LoadForecast)| {
+        let last = values.mean.len() - 1;
+        let [peak, next, mean, p10, p90] =
+            [values.peak, values.mean[0], values.mean[last], values.p10[last], values.p90[last]].map(number);
+        // A name may hold control characters.
+        let [vm, load] = [vm, load].map(|name| name.replace(char::is_control, "\u{fffd}"));
+        [vm, load, format!("{:?}", values.source.unwrap_or(source)), peak, next, mean, p10, p90]
+    };
+    let total = forecast.total.iter().map(|load| row("(total)", Source::Baseline, load));
+    let vms = forecast.vms.iter().flat_map(|vm| vm.loads.iter().map(|load| row(&vm.name, vm.source, load)));
+    let steps = forecast.total.values().next().map_or(0, |load| load.mean.len());
+    let header = ["VM", "LOAD", "SOURCE", "PEAK", "NEXT STEP", "LAST STEP", "ITS P10", "ITS P90"];
+    format!(
+        "Forecast from {}, {steps} × {} ahead\n\n{}",
+        forecast.origin,
+        forecast.step,
+        table(header, 3, total.chain(vms))
+    )
+}
+
+pub fn model(model: &ModelStatus) -> String {
+    let errors = &model.validation;
+    let figures = [
+        ("plain network", Some(errors.plain)),
+        ("enhanced network", errors.enhanced),
+        ("pretrained network", errors.pretrained),
+        ("last value", Some(errors.last_value)),
+        ("seasonal", Some(errors.seasonal)),
+    ];
+    let rows = figures.into_iter().filter_map(|(name, error)| Some([name.to_owned(), format!("{:.4}", error?)]));
+    let choice = match model.outcome {
+        Outcome::Replaced => format!("The {:?} network is the better one", model.variant),
+        Outcome::KeptPrevious | Outcome::KeptPretrained => {
+            "Training did not improve on the network that it started from".into()
+        }
+    };
+    let note = model.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    format!("{choice}{note}. Validation, by {}:\n\n{}", errors.measure, table(["FORECASTER", "ERROR"], 1, rows))
+}
+
+pub fn scores(scores: &[(String, Score)]) -> String {
+    let rows = scores.iter().map(|(method, score)| {
+        let (pinball, rmse) = (format!("{:.3}", score.pinball), format!("{:.3}", score.rmse));
+        let worse = format!("{} of {}", score.worse_series, score.series);
+        [method.clone(), pinball, rmse, format!("{:.1}%", 100.0 * score.p90_covers), worse]
+    });
+    let table = table(["METHOD", "PINBALL", "RMSE", "P90 COVERS", "SERIES 5% WORSE"], 1, rows);
+    format!("Errors as ratios to repeating the last value; lower is better.\n\n{table}")
+}
