@@ -41,7 +41,8 @@ impl Backtest {
         let first = ticks.start + history.grid.steps_in(self.train).max(1) as Tick - 1;
         // One more than the horizon, so that the origins don't all fall on one minute of the hour.
         let stride = self.stride.map_or(horizon + 1, NonZeroUsize::get);
-        let backtest = forecast::Backtest::new(&history, first, stride, horizon);
+        let memory = self.input.history.map_or(usize::MAX, |span| history.grid.steps_in(span).max(3));
+        let backtest = forecast::Backtest { memory, ..forecast::Backtest::new(&history, first, stride, horizon) };
         let held = plan.step.times(ticks.end - ticks.start);
         ensure!(
             !backtest.origins.is_empty(),
@@ -55,7 +56,7 @@ impl Backtest {
         ));
 
         let mut known = history.clone();
-        known.keep(ticks.start..first + 1);
+        known.keep((first + 1).saturating_sub_unsigned(memory as u64)..first + 1);
         let mut rows = out.as_ref().map(|out| Rows::new(&out.file, plan.step)).transpose()?;
         let mut scores = Vec::new();
         for method in if self.method.is_empty() { vec![method] } else { self.method } {

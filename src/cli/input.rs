@@ -46,9 +46,9 @@ pub struct Input {
     /// How far ahead to forecast, up to 288 steps [default: 1h]
     #[arg(long, value_name = "DURATION", help_heading = "Settings")]
     horizon: Option<Span>,
-    /// How much of the past to use [default: 14d]
+    /// How much of the past a forecast uses [default: 14d; in a backtest, all]
     #[arg(long, value_name = "DURATION", help_heading = "Settings")]
-    history: Option<Span>,
+    pub history: Option<Span>,
     /// How far past the next forecast the peak looks [default: 15m]
     #[arg(long, value_name = "DURATION", help_heading = "Settings")]
     lead_time: Option<Span>,
@@ -83,7 +83,7 @@ pub struct Loaded {
 pub enum Extent<'a> {
     /// The last `--history`, with a model's settings as the defaults.
     Recent(Option<&'a Summary>),
-    /// All of a file, or a week more than this from Prometheus, unless `--history` is given.
+    /// All of a file, or a week more than this from Prometheus.
     Beyond(Span),
 }
 
@@ -100,11 +100,15 @@ impl Input {
                 spec.loads = if chosen_loads { spec.loads } else { model.loads.iter().map(own).collect() };
                 chosen_loads = true;
             }
-            Extent::Recent(None) => {}
-            Extent::Beyond(_) if !self.paths.is_empty() => spec.history = "400d".into(),
-            Extent::Beyond(span) => spec.history = Span::from_seconds(span.seconds() + 7 * 86_400).to_string(),
+            Extent::Recent(None) | Extent::Beyond(_) => {}
         }
         self.apply_flags(&mut spec);
+        if let Extent::Beyond(span) = extent {
+            let all = Span::from_days(400);
+            spec.history =
+                if self.paths.is_empty() { Span::from_seconds(span.seconds() + 7 * 86_400).min(all) } else { all }
+                    .into();
+        }
 
         let (mut reading, mut plan) = if self.example {
             let plan = Plan::new(&spec)?;

@@ -21,7 +21,7 @@ pub struct Pretrain {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Training steps, of 128 samples each
-    #[arg(long, default_value_t = 160_000)]
+    #[arg(long, default_value_t = 80_000)]
     steps: usize,
     /// The highest learning rate
     #[arg(long, default_value_t = 1.5e-3)]

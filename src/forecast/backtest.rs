@@ -11,6 +11,8 @@ pub struct Backtest<'a> {
     pub history: &'a History,
     pub origins: Vec<Tick>,
     pub horizon: usize,
+    /// How many steps up to its origin each forecast sees.
+    pub memory: usize,
 }
 
 pub struct BacktestRow<'a> {
@@ -24,7 +26,7 @@ impl<'a> Backtest<'a> {
     /// Origins from `first` on, `stride` apart, while a whole horizon of data remains.
     pub fn new(history: &'a History, first: Tick, stride: usize, horizon: usize) -> Self {
         let last = history.origin().map_or(Tick::MIN, |newest| newest - horizon as Tick);
-        Self { history, origins: (first..=last).step_by(stride).collect(), horizon }
+        Self { history, origins: (first..=last).step_by(stride).collect(), horizon, memory: usize::MAX }
     }
 
     /// Scores a forecaster, and hands each forecast to `keep`, in order of VM, load and origin.
@@ -43,7 +45,8 @@ impl<'a> Backtest<'a> {
     }
 
     fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Beside>)> {
-        let cases: Vec<Case> = self.origins.iter().flat_map(|&origin| Case::all(vm, origin)).collect();
+        let cases = self.origins.iter().flat_map(|&origin| Case::all(vm, origin));
+        let cases: Vec<Case> = cases.map(|case| Case { memory: self.memory, ..case }).collect();
         let mut answered: Vec<_> = cases.iter().zip(forecaster.predict_all(&cases, self.horizon)?).collect();
         answered.sort_by_key(|(case, _)| case.load);
         let mut errors = vec![Beside::default(); vm.loads.len()];

@@ -22,18 +22,19 @@ impl Baseline {
     pub(super) fn point(self, case: &Case, origin: Tick, step: Tick) -> Option<f32> {
         let cycle_ago = |days| {
             let cycle = case.subject.grid.steps_in(Span::from_days(days)) as Tick;
-            case.series().get(origin + step - cycle * ((step + cycle - 1) / cycle))
+            case.seen(origin + step - cycle * ((step + cycle - 1) / cycle))
         };
         let seasonal = if self == Self::Seasonal { cycle_ago(7).or_else(|| cycle_ago(1)) } else { None };
         seasonal.or_else(|| case.series().current(origin))
     }
 
     pub(super) fn predict_one(self, case: &Case, horizon: usize) -> Prediction {
-        let held = case.origin - case.series().ticks().start;
+        let held = (case.origin - case.series().ticks().start).min(case.memory.try_into().unwrap_or(Tick::MAX));
         let stride = if held >= ERROR_ORIGINS * ERROR_STRIDE { ERROR_STRIDE } else { 1 };
         let (mut errors, mut spread) = (Vec::new(), [0.0; LEVELS.len()]);
         let steps = (1..=horizon as Tick).map(|step| {
-            let error = |origin| Some(case.series().get(origin + step)? - self.point(case, origin, step)?);
+            let error =
+                |origin| case.seen(origin).and(Some(case.seen(origin + step)? - self.point(case, origin, step)?));
             errors.clear();
             errors.extend((0..ERROR_ORIGINS).filter_map(|back| error(case.origin - step - back * stride)));
             spread = error_quantiles(&mut errors).unwrap_or(spread);

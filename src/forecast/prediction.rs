@@ -49,17 +49,28 @@ pub struct Case<'a> {
     pub subject: Subject<'a>,
     pub load: usize,
     pub origin: Tick,
+    /// How many steps up to the origin may be seen.
+    pub memory: usize,
 }
 
 impl<'a> Case<'a> {
+    pub fn new(subject: Subject<'a>, load: usize, origin: Tick) -> Self {
+        Self { subject, load, origin, memory: usize::MAX }
+    }
+
     /// A case for each load that is alive at `origin`.
     pub fn all(subject: Subject<'a>, origin: Tick) -> impl Iterator<Item = Self> {
-        let cases = (0..subject.loads.len()).map(move |load| Self { subject, load, origin });
+        let cases = (0..subject.loads.len()).map(move |load| Self::new(subject, load, origin));
         cases.filter(move |case| case.series().current(origin).is_some())
     }
 
     pub fn series(&self) -> &'a Series {
         &self.subject.series[self.load]
+    }
+
+    /// The sample at a tick, if this case may see it.
+    pub fn seen(&self, tick: Tick) -> Option<f32> {
+        usize::try_from(self.origin - tick).ok().filter(|&age| age < self.memory).and_then(|_| self.series().get(tick))
     }
 
     pub fn bounds(&self) -> &'a Load {

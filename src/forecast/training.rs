@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::settings::{Settings, random};
 use super::{Result, sfe};
-use crate::nn::{Architecture, Batch, BatchMut, Inputs, Trainer};
+use crate::nn::{Architecture, Batch, BatchMut, Inputs, Optimiser, Trainer};
 
 /// Told how training goes, from any thread.
 pub trait Progress: Sync {
@@ -40,6 +40,7 @@ pub(super) struct Course<'a> {
     pub batch_size: usize,
     /// The highest learning rate.
     pub rate: f32,
+    pub optimiser: Optimiser,
     pub progress: &'a dyn Progress,
 }
 
@@ -52,7 +53,7 @@ impl Course<'_> {
 
     /// Trains on lessons from `draw`. A free thread prepares each one during the step before.
     pub fn fit<L: Lesson>(&self, mut draw: impl FnMut() -> L + Send) -> Result<Vec<f32>> {
-        let mut trainer = Trainer::new(self.architecture, self.start, self.batch_size)?;
+        let mut trainer = Trainer::new(self.architecture, self.start, self.batch_size, self.optimiser)?;
         rayon::scope(|_| {
             let mut lesson = draw();
             for step in 0..self.steps {

@@ -6,6 +6,7 @@
 mod architecture;
 mod batch;
 mod kernels;
+mod muon;
 mod network;
 mod ops;
 mod trainer;
@@ -20,4 +21,4 @@ pub use batch::{Batch, BatchMut};
 pub use candle_core::{Error, Result};
 pub use kernels::peak_flops;
 pub use network::{Inputs, Network};
-pub use trainer::Trainer;
+pub use trainer::{Optimiser, Trainer};

@@ -65,7 +65,7 @@ impl Case {
     }
 
     fn trainer(&self) -> Trainer {
-        Trainer::new(&self.architecture, &self.weights, self.samples).unwrap()
+        Trainer::new(&self.architecture, &self.weights, self.samples, Optimiser::Adam).unwrap()
     }
 
     fn fused(&self) -> (f32, Vec<f32>) {

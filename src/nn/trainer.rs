@@ -3,7 +3,15 @@
 use candle_core::{Result, Tensor, bail};
 
 use super::kernels::{LANES, Plan};
+use super::muon::Muon;
 use super::{Architecture, Batch, BatchMut, Inputs, Network, ops};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimiser {
+    Adam,
+    /// For the hidden matrices, with Adam for the rest. It pays in long runs.
+    Muon,
+}
 
 pub struct Trainer {
     network: Network,
@@ -13,10 +21,11 @@ pub struct Trainer {
     gradients: Tensor,
     batch_size: usize,
     steps: i32,
+    muon: Option<Muon>,
 }
 
 impl Trainer {
-    pub fn new(architecture: &Architecture, weights: &[f32], batch_size: usize) -> Result<Self> {
+    pub fn new(architecture: &Architecture, weights: &[f32], batch_size: usize, optimiser: Optimiser) -> Result<Self> {
         if architecture.layers[architecture.output().0].relu {
             bail!("the output layer must be linear");
         }
@@ -25,14 +34,21 @@ impl Trainer {
         let gradients = ops::buffer(plan.weight_lines + plan.node_lines * batch_size)?;
         let shared = state.narrow(0, 0, plan.weight_lines * LANES)?;
         let network = Network::in_buffer(plan, shared, weights, batch_size)?;
-        Ok(Self { network, state, gradients, batch_size, steps: 0 })
+        Ok(Self {
+            network,
+            state,
+            gradients,
+            batch_size,
+            steps: 0,
+            muon: (optimiser == Optimiser::Muon).then(|| Muon::new(architecture)),
+        })
     }
 
     pub fn weights(&self) -> Result<Vec<f32>> {
         self.network.weights()
     }
 
-    /// Takes one step of Adam and returns the loss before it.
+    /// Takes one step and returns the loss before it.
     ///
     /// `fill` writes the batch. `loss` reads the output, and writes the loss's gradient for it.
     pub fn step(
@@ -43,6 +59,16 @@ impl Trainer {
     ) -> Result<f32> {
         let loss = self.differentiate(fill, loss)?;
         self.steps += 1;
+        if let Some(muon) = &mut self.muon {
+            let plan = &self.network.plan;
+            let mut gradient = ops::read(&self.gradients, |lines| plan.unpack(lines))?;
+            if muon.take(&mut gradient, self.steps) {
+                let mut weights = self.network.weights()?;
+                muon.update(&mut weights, rate)?;
+                ops::write(&self.network.weights, |lines| plan.pack(&weights, lines))?;
+            }
+            ops::write(&self.gradients, |lines| plan.pack(&gradient, lines))?;
+        }
         self.state.inplace_op2(&self.gradients, &ops::Adam { rate, step: self.steps })?;
         Ok(loss)
     }

@@ -48,6 +48,7 @@ pub enum Reason {
     ModelOutdated,
     ModelUnreadable,
 
+    NotDue,
     WaitingForHistory,
     TooLittleHistory,
     TooManyVms,
@@ -67,7 +68,9 @@ impl Reason {
             Self::ForecastAvailable | Self::HistoryRead | Self::ReadingHistory | Self::ModelInUse | Self::Suspended => {
                 false
             }
-            Self::NoModel | Self::ModelOutdated | Self::WaitingForHistory | Self::TooLittleHistory => false,
+            Self::NotDue | Self::NoModel | Self::ModelOutdated | Self::WaitingForHistory | Self::TooLittleHistory => {
+                false
+            }
             _ => true,
         }
     }

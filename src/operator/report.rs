@@ -85,9 +85,7 @@ impl TrainingState {
         let overdue = self.due.is_some_and(|due| due <= now);
         match (&self.last, &self.obstacle) {
             (_, Some(obstacle)) if overdue => obstacle.clone(),
-            (None, _) => {
-                Problem::new(Reason::WaitingForHistory, "no Job has been needed since the stored model was trained")
-            }
+            (None, _) => Problem::new(Reason::NotDue, "no Job has been needed since the stored model was trained"),
             (Some(last), _) => {
                 let doing = match last.state {
                     AttemptState::JobRunning => "is running",

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use self::network::VmNetwork;
 pub use self::network::architecture;
 pub(super) use self::train::{can_train, steps_needed, train};
+#[cfg(test)]
+pub(super) use self::windows::{Scale, Windows};
 use super::container::{FileError, Weights, malformed, take};
 use super::prediction::{Case, LEVELS, Prediction};
 use super::{Baseline, Result, Settings, Variant};

@@ -11,6 +11,7 @@ use crate::forecast::settings::random;
 use crate::forecast::training::{Course, network_count};
 use crate::forecast::{Baseline, Outcome, Progress, Result, Settings, Validation};
 use crate::history::Tick;
+use crate::nn::Optimiser;
 
 const STEPS: usize = 500;
 const BATCH_SIZE: usize = 64;
@@ -89,8 +90,7 @@ impl Tried {
 
     fn baseline(baseline: Baseline, windows: &Windows) -> Self {
         Self::new(windows, |sample, load, step| {
-            let case =
-                Case { subject: windows.subject, load: windows.scales[load].load, origin: windows.origins[sample] };
+            let case = Case::new(windows.subject, windows.scales[load].load, windows.origins[sample]);
             baseline.point(&case, case.origin, step as Tick + 1).expect("every load is alive at a sample's origin")
         })
     }
@@ -117,7 +117,7 @@ fn train_one(
     // An output layer of zeros starts the network at the last value.
     let start = &architecture.initial_weights(0.0, &mut random(settings.seed, "weights", subject.name));
     let (steps, batch_size) = (settings.steps.unwrap_or(STEPS), settings.batch_size.unwrap_or(BATCH_SIZE));
-    let course = Course { architecture, start, steps, batch_size, rate: RATE, progress };
+    let course = Course { architecture, start, steps, batch_size, rate: RATE, optimiser: Optimiser::Adam, progress };
     let training = Windows { subject, scales: &split.scales, settings, origins: &split.training };
     let held_out = Windows { origins: &split.validation, ..training };
     let pair = course.fit_both(&training, settings, subject.name)?.try_map(|weights| {

@@ -51,11 +51,14 @@ impl Client {
         // Fails only when it has been installed already.
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
         rustls::crypto::ring::default_provider().install_default().ok();
-        reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5))
-            .user_agent(concat!("vmforecast/", env!("CARGO_PKG_VERSION")))
-            .build()
+        let builder = || {
+            reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(Duration::from_secs(5))
+                .user_agent(concat!("vmforecast/", env!("CARGO_PKG_VERSION")))
+        };
+        // An image without CA certificates can still speak plain HTTP.
+        builder().build().or_else(|_| builder().tls_certs_only([]).build())
     }
 
     pub fn new(http: reqwest::Client, base: Url) -> Self {

@@ -1,0 +1,44 @@
+//! The paper's whole network, with its samples and its loss, against finite differences.
+
+use super::super::per_vm::{Scale, Windows};
+use super::super::prediction::Subject;
+use super::super::settings::random;
+use super::super::training::{Lesson, Samples};
+use super::*;
+use crate::nn::{Optimiser, Trainer};
+
+#[test]
+fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
+    let mut history = fleet(1, 1);
+    let first = history.ticks().unwrap().start;
+    history.vm_mut("web-1")[1].filter_map(|tick, value| (tick != first + 22).then_some(value));
+    let subject = Subject::vm(&history, history.vms.first_key_value().unwrap());
+    let scales = [0, 1].map(|load| Scale::of(load, &subject.series[load]));
+    let settings = Settings { horizon: 3, ..quick(Method::PerVm) };
+    let windows =
+        Windows { subject, scales: &scales, settings: &settings, origins: &[first + 20, first + 150, first + 250] };
+    let (lesson, architecture) = (windows.lesson(vec![0, 1, 2]), per_vm_architecture(2, 8, 3));
+    let differentiate = |weights: &[f32]| {
+        let trainer = Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap();
+        trainer.gradient(|inputs| lesson.fill(inputs), |output, gradient| lesson.loss(output, gradient)).unwrap()
+    };
+    let weights = architecture.initial_weights(1.0, &mut random(0, "", ""));
+    let (_, gradient) = differentiate(&weights);
+
+    // One weight changes a float32 loss too little, so each layer is moved along its own gradient.
+    let mut start = 0;
+    for (inputs, outputs) in
+        [(4, 16), (32, 16), (32, 32), (64, 32), (64, 64), (128, 64), (128, 64), (448, 128), (128, 6)]
+    {
+        let layer = start..start + (inputs + 1) * outputs;
+        let length = gradient[layer.clone()].iter().map(|slope| slope * slope).sum::<f32>().sqrt();
+        let [up, down] = [1e-3, -1e-3].map(|distance| {
+            let mut moved = weights.clone();
+            layer.clone().for_each(|index| moved[index] += distance * gradient[index] / length);
+            differentiate(&moved).0
+        });
+        assert!(((up - down) / 2e-3 / length - 1.0).abs() < 0.02, "{layer:?}: {} is not {length}", (up - down) / 2e-3);
+        start = layer.end;
+    }
+    assert_eq!(start, weights.len());
+}

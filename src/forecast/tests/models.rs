@@ -1,0 +1,99 @@
+use super::*;
+
+#[test]
+fn the_same_seed_gives_the_same_bytes_on_any_number_of_threads() {
+    let history = fleet(2, 2);
+    for method in METHODS {
+        let bytes = |threads, seed| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| train(&history, &Settings { seed, ..quick(method) }))
+        };
+        assert!(bytes(1, 0).to_bytes() == bytes(3, 0).to_bytes());
+        assert_ne!(bytes(1, 0).summary.validation, bytes(1, 1).summary.validation);
+    }
+}
+
+#[test]
+fn a_vms_own_network_does_not_depend_on_the_other_vms() {
+    let [few, more] =
+        [fleet(1, 2), fleet(3, 2)].map(|history| outlook(&history, &train(&history, &quick(Method::PerVm)), 12));
+    assert_eq!(few.vms["web-1"], more.vms["web-1"]);
+}
+
+#[test]
+fn delta_and_the_window_change_the_model_and_one_load_or_no_delta_leave_one_network() {
+    let mut history = fleet(2, 2);
+    for method in METHODS {
+        let errors = |delta, window| train(&history, &Settings { delta, window, ..quick(method) }).summary.validation;
+        let (usual, strong, wide, without) = (errors(0.1, 8), errors(0.5, 8), errors(0.1, 32), errors(0.0, 8));
+        assert_eq!((strong.plain, without.plain, without.enhanced), (usual.plain, usual.plain, None));
+        assert!(strong.enhanced != usual.enhanced && wide.plain != usual.plain);
+    }
+    history.keep_loads(|load| load.name == "cpu");
+    METHODS.iter().for_each(|&method| assert_eq!(train(&history, &quick(method)).summary.validation.enhanced, None));
+}
+
+#[test]
+fn each_vm_gets_the_network_with_the_lower_validation_error() {
+    let variants: Vec<Variant> = (0..8)
+        .map(|seed| {
+            let model = train(&fleet(1, 2), &Settings { seed, delta: 0.5, ..quick(Method::PerVm) });
+            assert_eq!(model.variant_of("web-1"), Some(model.summary.validation.variant()));
+            model.summary.validation.variant()
+        })
+        .collect();
+    assert!(variants.contains(&Variant::Plain) && variants.contains(&Variant::Enhanced));
+}
+
+#[test]
+fn a_worse_network_does_not_replace_the_one_being_served() {
+    let history = fleet(1, 6);
+    for method in METHODS {
+        let good = train(&history, &Settings { steps: Some(150), batch_size: Some(32), delta: 0.0, ..quick(method) });
+        let next = Model::train(&history, &Settings { steps: Some(1), ..quick(method) }, Some(&good), &()).unwrap();
+        assert_eq!((good.summary.outcome, next.summary.outcome), (Outcome::Replaced, Outcome::KeptPrevious));
+        assert_eq!(next.summary.validation.previous, Some(good.summary.validation.plain));
+        assert_eq!(outlook(&history, &next, 12), outlook(&history, &good, 12));
+    }
+}
+
+#[test]
+fn a_saved_model_opens_whole_and_a_damaged_one_does_not() {
+    for method in METHODS {
+        let model = train(&fleet(1, 2), &quick(method));
+        let bytes = model.to_bytes();
+        assert!(Model::from_bytes(&bytes).unwrap() == model);
+        for place in (0..bytes.len()).step_by(bytes.len() / 40).chain((0..600).step_by(7)) {
+            let mut damaged = bytes.clone();
+            damaged[place] ^= 1;
+            assert!(Model::from_bytes(&damaged).is_err() && Model::from_bytes(&bytes[..place]).is_err(), "{place}");
+        }
+        let mut newer = bytes.clone();
+        newer[bytes.windows(9).position(|text| text == br#"format\":"#).unwrap() + 9] = b'2';
+        assert!(matches!(Model::from_bytes(&newer), Err(FileError::Format(2))));
+    }
+}
+
+#[test]
+fn a_task_arrives_with_its_gaps() {
+    let history = history(["cpu", "disk"], &[("a", [vec![f32::NAN, 0.5, f32::NAN, 0.25], vec![]])]);
+    let task = Task::decode(&Task::encode(&quick(Method::Fleet), &history)).unwrap();
+    assert_eq!((task.history, task.settings), (history, quick(Method::Fleet)));
+}
+
+#[test]
+fn too_little_history_is_refused_with_the_length_that_is_enough() {
+    for method in METHODS {
+        for horizon in [1, 12, 100] {
+            let settings = Settings { horizon, ..quick(method) };
+            let of_length = |span| example::fleet(1, STEP, span, example::END);
+            let Err(Error::TooLittleHistory { needed, held }) =
+                Model::check_history(&of_length(STEP.times(20)), &settings)
+            else {
+                panic!("twenty steps were enough");
+            };
+            assert_eq!(held, STEP.times(20));
+            assert_eq!(train(&of_length(needed), &settings).summary.vms, 1);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Each failure gives a condition that names its cause, and costs no model.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use vmforecast::api::Status;
+
+use crate::support::{SYSTEM, series};
+use crate::{alone_in_cluster, in_cluster};
+
+fn changed(spec: &Value, field: &str, value: Value) -> Value {
+    let mut spec = spec.clone();
+    spec[field] = value;
+    spec
+}
+
+fn holds(status: &Status, kind: &str) -> bool {
+    status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True")
+}
+
+#[test]
+fn a_source_that_fails_is_named_and_the_model_is_kept() {
+    in_cluster("source", |namespace| {
+        let spec = namespace.with_small_fleet();
+        namespace.apply(&spec);
+        let (_, good) = namespace.wait_for("Training", "JobSucceeded");
+        let stored = namespace.made("configmaps");
+
+        let load = |query: &str| json!([{"name": "cpu", "query": query}]);
+        for (field, value, kind, reason, words) in [
+            (
+                "prometheus",
+                json!({"url": "http://absent.monitoring.svc:9090"}),
+                "SourceReady",
+                "PrometheusUnreachable",
+                "absent.monitoring.svc",
+            ),
+            (
+                "targets",
+                json!({"vmLabel": "vm", "matchLabels": {"fleet": "no\"ne"}}),
+                "Ready",
+                "NoSeriesMatched",
+                r#"fleet="no\"ne""#,
+            ),
+            ("targets", json!({"vmLabel": "host"}), "Ready", "NoVmLabel", "no label host"),
+            ("loads", load("rate(vm_cpu"), "Ready", "InvalidQuery", "parse error"),
+            (
+                "prometheus",
+                json!({"url": "http://127.0.0.1:8080"}),
+                "Stalled",
+                "UrlNotAllowed",
+                "prometheus.allowedUrls",
+            ),
+        ] {
+            namespace.apply(&changed(&spec, field, value));
+            let (message, status) = namespace.wait_for(kind, reason);
+            assert!(message.contains(words), "{message}");
+            assert_eq!((&status.model, &namespace.made("configmaps")), (&good.model, &stored), "{reason}");
+            // Only a forecast for the same queries is still this forecaster's.
+            assert_eq!(
+                [status.forecast.is_some(), holds(&status, "Ready")],
+                [reason == "PrometheusUnreachable"; 2],
+                "{reason}"
+            );
+        }
+        assert_eq!(
+            namespace
+                .cluster
+                .call_operator(&format!("/v1/namespaces/{}/forecasters/web/total", namespace.name), None)
+                .0,
+            503
+        );
+        assert!(namespace.kubectl("events --for vlf/web --types Warning").contains("PrometheusUnreachable"));
+
+        namespace.apply(&spec);
+        let back =
+            namespace.wait(|status| holds(status, "Ready") && holds(status, "Trained") && !holds(status, "Stalled"));
+        assert_eq!(
+            (back.model, back.training),
+            (good.model, good.training),
+            "the stored model serves again, with no new Job"
+        );
+    });
+}
+
+#[test]
+fn a_job_that_fails_is_named_and_the_model_keeps_serving() {
+    in_cluster("job", |namespace| {
+        let spec = namespace.with_small_fleet();
+        namespace.apply(&spec);
+        let (_, good) = namespace.wait_for("Training", "JobSucceeded");
+
+        let nowhere = json!({"seed": 2, "timeout": "25s", "nodeSelector": {"absent": "true"}});
+        for (training, reason, words) in [
+            (
+                json!({"seed": 1, "resources": {"limits": {"memory": "16Mi", "cpu": 1}}}),
+                "OutOfMemory",
+                "training.resources.limits.memory",
+            ),
+            (nowhere.clone(), "JobPending", "Unschedulable"),
+            (nowhere, "DeadlineExceeded", "Unschedulable"),
+            (json!({"seed": 3, "labels": {"not a label": "x"}}), "JobRefused", "not a label"),
+        ] {
+            namespace.apply(&changed(&spec, "training", training));
+            let (message, status) = namespace.wait_for("Training", reason);
+            assert!(message.contains(words), "{message}");
+            assert!(holds(&status, "Ready") && holds(&status, "Trained"), "{reason}");
+            assert_eq!(status.model, good.model, "{reason}");
+        }
+        assert_eq!(namespace.status().training.unwrap().number, 3, "a failure is not retried at once");
+    });
+}
+
+#[test]
+fn an_expired_forecast_leaves_every_output() {
+    in_cluster("expiry", |namespace| {
+        // With a step of 15 s, a forecast is valid for the delay of 31 s and five minutes.
+        let end = Timestamp::now().as_second() - 290;
+        let step = "15s".parse().unwrap();
+        let mut spec = namespace.with_fleet(&vmforecast::source::example::fleet(1, step, step.times(100), end));
+        spec["loads"] =
+            json!([{"name": "cpu", "query": format!(r#"last_over_time(vm_cpu{{fleet="{}"}}[10s])"#, namespace.name)}]);
+        (spec["step"], spec["history"], spec["prometheus"]) =
+            ("15s".into(), "1h".into(), json!({"scrapeInterval": "1s"}));
+        namespace.apply(&spec);
+        let valid_until = namespace.wait_for("Ready", "ForecastAvailable").1.forecast.unwrap().valid_until;
+
+        let (_, status) = namespace.wait_for("Ready", "NoRecentSamples");
+        assert!(Timestamp::now() >= valid_until && status.forecast.is_none() && status.overview.is_none());
+        let (cluster, name) = (namespace.cluster, &namespace.name);
+        assert_eq!(cluster.call_operator(&format!("/v1/namespaces/{name}/forecasters/web/total"), None).0, 503);
+        assert!(!cluster.call_operator("/metrics", None).1.contains(&format!(r#"total_peak{{namespace="{name}""#)));
+    });
+}
+
+#[test]
+fn a_restart_adopts_the_running_job_and_a_damaged_model_is_replaced() {
+    alone_in_cluster("restart", |namespace| {
+        let restart = || namespace.cluster.sh(&format!("kubectl -n {SYSTEM} delete pods --all"));
+        let mut spec = namespace.with_fleet(&series::generated(3, 3));
+        (spec["method"], spec["training"]) = ("PerVm".into(), json!({"resources": {"limits": {"cpu": "500m"}}}));
+        namespace.apply(&spec);
+        namespace.wait_for("Training", "JobRunning");
+        restart();
+        let (_, trained) = namespace.wait_for("Training", "JobSucceeded");
+        assert_eq!(trained.training.as_ref().unwrap().number, 1);
+        assert!(namespace.kubectl("logs -l app.kubernetes.io/component=training --tail=50").contains("threads=1"));
+
+        restart();
+        spec["quantile"] = 0.95.into();
+        namespace.apply(&spec);
+        let (_, restarted) = namespace.wait_for("SourceReady", "HistoryRead");
+        assert!(holds(&restarted, "Ready") && holds(&restarted, "Trained"));
+        assert_eq!((&restarted.model, &restarted.training), (&trained.model, &trained.training));
+
+        let mut part = namespace.get(&namespace.made("configmaps")[0]);
+        let text = part["binaryData"]["model.safetensors"].as_str().unwrap();
+        part["binaryData"]["model.safetensors"] = format!("{}AAAAAAAA{}", &text[..40_000], &text[40_008..]).into();
+        part["metadata"]["resourceVersion"].take();
+        namespace.cluster.try_sh("kubectl replace --force -f -", &part.to_string()).unwrap();
+        restart();
+        let (message, damaged) = namespace.wait_for("Trained", "ModelUnreadable");
+        assert!(message.contains("checksum") && holds(&damaged, "Ready"), "{message}");
+        namespace.kubectl("annotate vlf/web vmforecast.io/run-now=1");
+        namespace.wait_for("Trained", "ModelInUse");
+    });
+}

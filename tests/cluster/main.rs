@@ -1,0 +1,70 @@
+//! The product in a real cluster: API server, kubelet, containerd, Prometheus and Helm.
+
+mod chart;
+mod failures;
+mod forecasts;
+mod prometheus;
+mod resource;
+mod support;
+
+use std::io::Write;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use serde_json::{Value, json};
+use support::{Cluster, Namespace, run, series};
+use vmforecast::api::Status;
+use vmforecast::history::History;
+
+static CLUSTER: LazyLock<Result<Cluster, String>> = LazyLock::new(Cluster::start);
+
+/// Tests that stop the operator hold this alone.
+static TURN: RwLock<()> = RwLock::new(());
+
+/// Runs a test in a namespace of its own.
+fn in_cluster(name: &str, test: impl FnOnce(&Namespace)) {
+    let _turn = TURN.read().unwrap_or_else(PoisonError::into_inner);
+    in_namespace(name, test);
+}
+
+fn alone_in_cluster(name: &str, test: impl FnOnce(&Namespace)) {
+    let _turn = TURN.write().unwrap_or_else(PoisonError::into_inner);
+    in_namespace(name, test);
+}
+
+fn in_namespace(name: &str, test: impl FnOnce(&Namespace)) {
+    match &*CLUSTER {
+        Ok(cluster) => {
+            // The suffix lets the tests run again in a cluster that outlives them.
+            let namespace = cluster.restricted_namespace(&format!("{name}-{}", std::process::id()));
+            test(&namespace);
+            cluster.sh(&format!("kubectl delete namespace {} --wait=false", namespace.name));
+        }
+        Err(reason) => {
+            assert!(std::env::var_os("CI").is_none(), "CI must run the cluster tests, but {reason}");
+            // Past the harness, which would hide it.
+            writeln!(std::io::stderr(), "SKIPPED cluster test '{name}': {reason}; see docs/development.md").unwrap();
+        }
+    }
+}
+
+impl Namespace<'_> {
+    /// Writes a fleet into Prometheus, and returns a spec that reads it.
+    fn with_fleet(&self, history: &History) -> Value {
+        self.cluster.write(series::gauges(history, &self.name));
+        // Unlike a bare selector, this does not repeat a sample into the next step.
+        let load = |name| json!({"name": name, "max": 1, "query": format!(r#"last_over_time(vm_{name}{{fleet="{}"}}[1m])"#, self.name)});
+        json!({"targets": {"vmLabel": "vm"}, "loads": [load("cpu"), load("memory")]})
+    }
+
+    /// A spec that trains in a second or two.
+    fn with_small_fleet(&self) -> Value {
+        self.with_fleet(&series::generated(2, 2))
+    }
+
+    /// Runs `vmforecast forecast` with a spec.
+    fn forecast_in_terminal(&self, spec: &Value, arguments: &[&str]) -> Result<Status, String> {
+        let mut command = self.cluster.command(env!("CARGO_BIN_EXE_vmforecast"));
+        command.args(["forecast", "-o", "json", "-f", "/dev/stdin"]).args(arguments);
+        Ok(serde_json::from_str(&run(&mut command, support::manifest(spec).as_bytes())?).unwrap())
+    }
+}
