@@ -104,11 +104,15 @@ impl Model {
         Ok(Self { summary, networks })
     }
 
-    /// Fails unless some VM has enough history to train on.
+    /// Fails unless there is enough history to train on.
     pub fn check_history(history: &History, settings: &Settings) -> Result<()> {
         let vms: Vec<_> = history.live_vms().map(|vm| Subject::vm(history, vm)).collect();
         let (enough, needed) = match settings.method {
-            Method::Fleet => (fleet::can_train(&vms, settings), fleet::steps_needed(settings)),
+            Method::Fleet => {
+                // In a pool of short-lived VMs, only the total has a long past.
+                let by_total = || fleet::can_train(&Total::of(history).and_live_vms(history), settings);
+                (fleet::can_train(&vms, settings) || by_total(), fleet::steps_needed(settings))
+            }
             Method::PerVm => (vms.iter().any(|&vm| per_vm::can_train(vm, settings)), per_vm::steps_needed(settings)),
         };
         let held = history.ticks().map_or(0, |ticks| ticks.end - ticks.start);

@@ -3,6 +3,9 @@
 //! When a VM falls silent, the sum itself tells what happened. If the others take up its load at
 //! once, it left a pool, and counting it would count that load twice. If the load vanishes with
 //! it, it is probably still there and unseen.
+//!
+//! A VM's first and last samples cover only a part of a step. A rate is low there by just as much,
+//! but a ratio is not, and would count load twice. So they count only as far as they make no spike.
 
 use std::ops::Range;
 
@@ -28,6 +31,10 @@ pub(super) fn sum(members: &[&Series], ticks: Range<Tick>, grid: Grid) -> Series
 
     let noise = usual_change(&seen);
     let mut total = seen.clone();
+    let mut partial = vec![0.0; seen.len()];
+    for (tick, value) in members.iter().filter_map(|series| series.samples().next()) {
+        partial[index(tick)] += f64::from(value);
+    }
     for hole in members.iter().flat_map(|series| holes(series, ticks.end)) {
         let start = index(hole.ticks.start);
         let lost = seen[start - 1] - seen[start];
@@ -40,6 +47,17 @@ pub(super) fn sum(members: &[&Series], ticks: Range<Tick>, grid: Grid) -> Series
         if hole.ticks.clone().count() <= longest {
             let filling = hole.after.map_or(hole.before, |after| hole.before.midpoint(after));
             total[start..index(hole.ticks.end)].iter_mut().for_each(|sum| *sum += filling);
+        } else {
+            partial[start - 1] += hole.before;
+            hole.after.into_iter().for_each(|after| partial[index(hole.ticks.end)] += after);
+        }
+    }
+    for tick in (1..total.len()).filter(|&tick| partial[tick] > 0.0) {
+        let (before, others) = (total[tick - 1], total[tick] - partial[tick]);
+        // At the newest step, only the others' relief shows that newcomers brought no load of their own.
+        let after = total.get(tick + 1).copied().or((before - others > 4.0 * noise).then_some(before));
+        if let Some(after) = after.filter(|after| !after.is_nan() && !before.is_nan()) {
+            total[tick] = total[tick].min(before.max(after).max(others));
         }
     }
     Series::new(ticks.start, total.into_iter().map(|sum| sum as f32).collect())
@@ -90,6 +108,25 @@ mod tests {
     fn steady_demand_is_steady_while_a_pool_grows_and_shrinks_under_the_same_names() {
         let size = |tick: usize| if tick / 23 % 2 == 1 { 10 } else { 60 };
         assert_steady(&total(60, |vm, tick| (vm < size(tick)).then(|| 6.0 / size(tick) as f32)), 6.0);
+    }
+
+    #[test]
+    fn steady_demand_is_steady_when_vms_come_and_go_within_a_step() {
+        // Fifty VMs live for half of the steps 100, 200 and 299, which they report as a ratio or a rate.
+        for partial in [0.1, 0.05] {
+            let value = |vm, tick| match tick {
+                100 | 200 | 299 => Some(if vm < 10 { 0.35 } else { partial }),
+                101..200 => Some(0.1),
+                _ => (vm < 10).then_some(0.6),
+            };
+            assert_steady(&total(60, value), 6.0);
+        }
+    }
+
+    #[test]
+    fn a_new_vm_with_a_load_of_its_own_counts_at_once() {
+        let total = total(3, |vm, tick| (tick >= [0, 100, 299][vm]).then_some(0.5));
+        assert_eq!([99, 100, 298, 299].map(|tick| total.get(tick).unwrap()), [0.5, 1.0, 1.0, 1.5]);
     }
 
     #[test]

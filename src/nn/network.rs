@@ -1,9 +1,11 @@
 //! An architecture with its weights, ready to run.
 
+use std::cell::RefCell;
+
 use candle_core::{Result, Tensor, bail};
 
 use super::batch::View;
-use super::kernels::{Line, Plan};
+use super::kernels::{Line, Plan, Scratch};
 use super::{Architecture, Batch, BatchMut, Node, ops};
 
 /// The place for a batch's inputs.
@@ -24,6 +26,7 @@ pub struct Network {
     pub(super) weights: Tensor,
     /// Every node's values from the last run.
     pub(super) values: Tensor,
+    pub(super) scratch: RefCell<Scratch>,
     capacity: usize,
 }
 
@@ -41,7 +44,13 @@ impl Network {
             bail!("the network has {needed} weights, but {} were given", weights.len());
         }
         ops::write(&buffer, |lines| plan.pack(weights, lines))?;
-        Ok(Self { values: ops::buffer(plan.node_lines * capacity)?, weights: buffer, plan, capacity })
+        Ok(Self {
+            values: ops::buffer(plan.node_lines * capacity)?,
+            weights: buffer,
+            plan,
+            scratch: RefCell::default(),
+            capacity,
+        })
     }
 
     pub fn weights(&self) -> Result<Vec<f32>> {
@@ -64,7 +73,7 @@ impl Network {
             bail!("a batch holds 1 to {} samples, not {samples}", self.capacity);
         }
         ops::write(&self.values, |lines| fill(&mut Inputs { network: self, lines, samples }))?;
-        self.values.inplace_op2(&self.weights, &ops::Forward { plan: &self.plan, samples })
+        self.values.inplace_op2(&self.weights, &ops::Forward { plan: &self.plan, samples, scratch: &self.scratch })
     }
 
     pub(super) fn output<'a>(&self, lines: &'a [Line], samples: usize) -> Batch<'a> {

@@ -1,13 +1,15 @@
 //! The kernels as candle operations that work in place, so a training step allocates no tensor.
 
+use std::cell::{Cell, RefCell};
+
 use candle_core::{CpuStorage, Device, InplaceOp1, InplaceOp2, InplaceOp3, Layout, Result, Storage, Tensor, bail};
 
-use super::kernels::{self, LANES, Line, Plan, dispatch};
+use super::kernels::{self, LANES, Line, Plan, Scratch, dispatch};
 
 /// A tensor of zeros that starts on a cache line.
 pub fn buffer(lines: usize) -> Result<Tensor> {
     let values = vec![0_f32; (lines + 1) * LANES];
-    let (len, skipped) = (values.len(), values.as_ptr().align_offset(size_of::<Line>()).min(LANES));
+    let (len, skipped) = (values.len(), kernels::to_cache_line(&values));
     Tensor::from_vec(values, len, &Device::Cpu)?.narrow(0, skipped, lines * LANES)
 }
 
@@ -34,7 +36,7 @@ pub fn read<T>(tensor: &Tensor, look: impl FnOnce(&[Line]) -> T) -> Result<T> {
 
 /// Changes a buffer where it lies.
 pub fn write(tensor: &Tensor, change: impl FnOnce(&mut [Line])) -> Result<()> {
-    struct Write<F>(std::cell::Cell<Option<F>>);
+    struct Write<F>(Cell<Option<F>>);
 
     impl<F: FnOnce(&mut [Line])> InplaceOp1 for Write<F> {
         fn name(&self) -> &'static str {
@@ -56,6 +58,7 @@ pub fn write(tensor: &Tensor, change: impl FnOnce(&mut [Line])) -> Result<()> {
 pub struct Forward<'a> {
     pub plan: &'a Plan,
     pub samples: usize,
+    pub scratch: &'a RefCell<Scratch>,
 }
 
 impl InplaceOp2 for Forward<'_> {
@@ -65,7 +68,13 @@ impl InplaceOp2 for Forward<'_> {
 
     fn cpu_fwd(&self, values: &mut CpuStorage, at: &Layout, weights: &CpuStorage, weights_at: &Layout) -> Result<()> {
         let (weights, values) = (lines(weights, weights_at)?, lines_mut(values, at)?);
-        dispatch(kernels::Forward { plan: self.plan, samples: self.samples, weights, values });
+        dispatch(kernels::Forward {
+            plan: self.plan,
+            samples: self.samples,
+            weights,
+            values,
+            scratch: &mut self.scratch.borrow_mut(),
+        });
         Ok(())
     }
 }
@@ -74,6 +83,7 @@ impl InplaceOp2 for Forward<'_> {
 pub struct Backward<'a> {
     pub plan: &'a Plan,
     pub samples: usize,
+    pub scratch: &'a RefCell<Scratch>,
 }
 
 impl InplaceOp3 for Backward<'_> {
@@ -92,8 +102,8 @@ impl InplaceOp3 for Backward<'_> {
     ) -> Result<()> {
         let (weight_gradients, node_gradients) = lines_mut(gradients, at)?.split_at_mut(self.plan.weight_lines);
         let (weights, values) = (lines(weights, weights_at)?, lines(values, values_at)?);
-        let Self { plan, samples } = *self;
-        dispatch(kernels::Backward { plan, samples, weights, values, node_gradients, weight_gradients });
+        let (plan, samples, scratch) = (self.plan, self.samples, &mut *self.scratch.borrow_mut());
+        dispatch(kernels::Backward { plan, samples, weights, values, node_gradients, weight_gradients, scratch });
         Ok(())
     }
 }

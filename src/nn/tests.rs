@@ -32,7 +32,8 @@ impl Case {
         let facts = net.push(net.dense(Architecture::input(1), channels).linear());
         let first = net.push(net.conv(Architecture::input(0), 2, 1, Padding::None, channels).plus(facts));
         let padded = net.push(net.conv(first, 2, 1, Padding::Left, channels));
-        let dilated = net.push(net.conv(padded, 3, 2, Padding::Both, channels).plus(first));
+        let unshared = net.push(net.conv(padded, 2, 1, Padding::Left, channels));
+        let dilated = net.push(net.conv(unshared, 3, 2, Padding::Both, channels).plus(first));
         let dense = net.push(net.dense(dilated, channels + 3).and(net.dense(facts, channels + 3)));
         net.push(net.dense(dense, 3).linear());
 
@@ -118,9 +119,16 @@ fn every_gradient_matches_finite_differences() {
 
 #[test]
 fn the_kernels_match_candle_for_shapes_around_every_tile_edge() {
-    for (samples, positions, inputs, channels) in
-        [(1, 2, 1, 1), (2, 3, 17, 15), (7, 8, 2, 16), (13, 4, 16, 17), (32, 8, 3, 40), (67, 7, 33, 32), (130, 3, 2, 5)]
-    {
+    for (samples, positions, inputs, channels) in [
+        (1, 2, 1, 1),
+        (2, 3, 17, 15),
+        (7, 8, 2, 16),
+        (13, 4, 16, 17),
+        (5, 9, 40, 33),
+        (32, 8, 3, 40),
+        (67, 7, 33, 32),
+        (130, 3, 2, 5),
+    ] {
         let case = Case::new(samples, Shape { positions, channels: inputs }, channels);
         let ((loss, gradient), (expected_loss, expected)) = (case.fused(), case.reference(&case.weights));
         assert_close(loss, expected_loss, samples);
@@ -170,7 +178,13 @@ fn a_processor_without_vector_instructions_gets_the_same_values() {
         let mut values = vec![[0.5; LANES]; plan.node_lines * 7];
         kernels::dispatch_on(
             arch,
-            kernels::Forward { plan: &plan, samples: 7, weights: &weights, values: &mut values },
+            kernels::Forward {
+                plan: &plan,
+                samples: 7,
+                weights: &weights,
+                values: &mut values,
+                scratch: &mut Default::default(),
+            },
         );
         values.into_flattened()
     });

@@ -89,7 +89,11 @@ impl Trainer {
                 value = loss(&network.output(values, samples), &mut gradient);
             })
         })??;
-        self.gradients.inplace_op3(&network.weights, &network.values, &ops::Backward { plan, samples })?;
+        self.gradients.inplace_op3(
+            &network.weights,
+            &network.values,
+            &ops::Backward { plan, samples, scratch: &network.scratch },
+        )?;
         Ok(value)
     }
 

@@ -112,7 +112,9 @@ impl Jobs<'_> {
                     now.duration_since(attempt.started_at),
                 )
             };
-            seen.push(SeenJob { attempt, state, message, leaving: job.metadata.deletion_timestamp.is_some() });
+            let (leaving, failing) =
+                (job.metadata.deletion_timestamp.is_some(), condition(&job, "FailureTarget").is_some());
+            seen.push(SeenJob { attempt, state, message, leaving, failing });
         }
         Ok(seen)
     }
@@ -156,7 +158,7 @@ fn diagnose(job: &Job, pod: Option<&Pod>, age: SignedDuration) -> (AttemptState,
     let obstacle = match (unscheduled, waiting) {
         (Some(condition), _) => told(&condition.reason, &condition.message),
         (_, Some(waiting)) => told(&waiting.reason, &waiting.message),
-        _ if pod.is_none() && age > PODLESS_GRACE && condition(job, "FailureTarget").is_none() => {
+        _ if pod.is_none() && age > PODLESS_GRACE => {
             Some("it has no pod; `kubectl describe job` shows the quota, policy or queue that holds it back".into())
         }
         _ => None,

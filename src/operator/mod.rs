@@ -21,7 +21,6 @@ use anyhow::Context as _;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::{ListParams, PartialObjectMeta};
-use kube::runtime::events::Recorder;
 use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates, reflector, watcher};
 use kube::{Api, Client, ResourceExt};
 
@@ -39,7 +38,6 @@ struct Context {
     config: Config,
     kube: Client,
     http: reqwest::Client,
-    recorder: Recorder,
     board: Board,
 }
 
@@ -54,8 +52,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     let listener = tokio::net::TcpListener::bind(config.listen)
         .await
         .with_context(|| format!("can't listen on {}", config.listen))?;
-    let recorder = Recorder::new(kube.clone(), names::MANAGER.into());
-    let context = Arc::new(Context { config, kube: kube.clone(), http, recorder, board: Board::default() });
+    let context = Arc::new(Context { config, kube: kube.clone(), http, board: Board::default() });
 
     let (store, writer) = reflector::store();
     let (known, cleaner) = (store.clone(), context.clone());

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::controller::Action;
+use kube::runtime::events::Recorder;
 use kube::{Api, Resource, ResourceExt};
 use serde::Deserialize;
 use serde_json::json;
@@ -203,9 +204,11 @@ impl<'a> Pass<'a> {
             .await?;
 
         let reference = self.object.object_ref(&ApiResource::erase::<VmLoadForecaster>(&()));
+        // A recorder that was kept would count a new event as a repeat, under the old message.
+        let recorder = Recorder::new(self.context.kube.clone(), MANAGER.into());
         for event in &conditions.events {
             tracing::info!(reason = event.reason, "{}", event.note.as_deref().unwrap_or_default().escape_debug());
-            if let Err(error) = self.context.recorder.publish(event, &reference).await {
+            if let Err(error) = recorder.publish(event, &reference).await {
                 tracing::warn!(%error, "an event was lost");
             }
         }

@@ -1,8 +1,6 @@
 //! Installing, upgrading and uninstalling.
 
-use serde_json::json;
-
-use crate::support::SYSTEM;
+use crate::support::{CHART, SYSTEM};
 use crate::{alone_in_cluster, in_cluster};
 
 #[test]
@@ -12,18 +10,19 @@ fn the_crd_is_upgraded_with_the_chart_and_outlives_it() {
         namespace.apply(&namespace.with_small_fleet());
         let (_, trained) = namespace.wait_for("Training", "JobSucceeded");
 
-        // As if an older chart had lacked a column.
-        let columns = || namespace.get(crd)["spec"]["versions"][0]["additionalPrinterColumns"].clone();
-        let (current, patch) =
-            (columns(), json!([{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns/0"}]));
-        namespace.kubectl(&format!("patch {crd} --field-manager helm --type json -p {patch}"));
-        assert_ne!(columns(), current);
-        cluster.install(&["training.resources.limits.cpu=1"]);
-        assert_eq!(columns(), current);
+        // Another version of the chart, with another name for a column.
+        let folder = tempfile::tempdir().unwrap();
+        let other = format!("{}/chart", folder.path().display());
+        cluster.sh(&format!("cp -r {CHART} {other}"));
+        cluster.sh(&format!("sed -i s/Peak$/Top/ {other}/files/vmloadforecasters.yaml"));
+        let column = || namespace.get(crd)["spec"]["versions"][0]["additionalPrinterColumns"][4]["name"].clone();
+        assert_eq!(column(), "Peak");
+        cluster.install(&other, &["training.resources.limits.cpu=1"]);
+        assert_eq!(column(), "Top");
 
         cluster.sh(&format!("helm uninstall vmforecast -n {SYSTEM} --wait"));
         assert_eq!(namespace.status().model, trained.model);
-        cluster.install(&[]);
+        cluster.install(CHART, &[]);
         namespace.kubectl(r#"patch vlf/web --type merge -p {"spec":{"quantile":0.8}}"#);
         let (_, reinstalled) = namespace.wait_for("Trained", "ModelInUse");
         assert_eq!((reinstalled.model, reinstalled.training), (trained.model, trained.training));

@@ -16,7 +16,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   # Models. None is ever changed in place.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, delete]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   # To check the tokens that the endpoints are called with.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -5,19 +5,39 @@
 //! Every sum is taken in one order, whatever the vector width.
 
 mod adam;
+mod block;
 mod passes;
 mod plan;
+mod products;
 mod tile;
 
 use pulp::{Arch, Simd, WithSimd};
 
 pub use adam::AdamStep;
-pub use passes::{Backward, Forward};
+pub use passes::{Backward, Forward, Scratch};
 pub use plan::Plan;
 pub use tile::peak_flops;
 
 pub const LANES: usize = 16;
 pub type Line = [f32; LANES];
+const ZERO: Line = [0.0; LANES];
+
+/// Lines that start on a cache line, as many as have ever been asked for.
+#[derive(Default)]
+struct Buffer(Vec<f32>);
+
+impl Buffer {
+    fn lines(&mut self, count: usize) -> &mut [Line] {
+        self.0.resize(self.0.len().max((count + 1) * LANES), 0.0);
+        let skipped = to_cache_line(&self.0);
+        &mut self.0[skipped..].as_chunks_mut().0[..count]
+    }
+}
+
+/// How many values to skip to reach the start of a cache line.
+pub fn to_cache_line(values: &[f32]) -> usize {
+    values.as_ptr().align_offset(size_of::<Line>()).min(LANES)
+}
 
 /// Work that is generic over the instruction set. `VECTORS` registers hold a line.
 pub trait Kernel {

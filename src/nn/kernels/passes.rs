@@ -1,52 +1,33 @@
-//! The forward and backward passes, with bias, residual and ReLU fused into the products.
+//! The forward and backward passes.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
-use super::plan::{Link, Placed, Plan};
+use super::block::{Block, Finish};
+use super::plan::{Placed, Plan};
+use super::products::{Product, Products, Term, zip_lines};
 use super::tile::{Tile, Tiled, cover};
-use super::{Kernel, LANES, Line};
+use super::{Buffer, Kernel, LANES, Line, ZERO};
 use crate::nn::Node;
 
-const ZERO: Line = [0.0; LANES];
-
-/// Rows of a weight gradient's sum that are taken at once, so that both operands stay in cache.
-const ROWS_IN_CACHE: usize = 128;
-
-/// One position of one block of a node, for all samples: `out = finish(start + addends + products)`.
-struct Sum<'a> {
-    out: &'a mut [Line],
-    start: &'a Line,
-    addends: &'a [&'a [Line]],
-    products: &'a [(&'a [Line], &'a [Line])],
-    finish: Finish<'a>,
+/// Working memory that is kept from pass to pass.
+#[derive(Default)]
+pub struct Scratch {
+    differences: Buffer,
+    sums: Buffer,
+    shared: Buffer,
+    transposed: Buffer,
 }
 
-#[derive(Clone, Copy)]
-enum Finish<'a> {
-    Keep,
-    Relu,
-    Gate(&'a [Line]),
-}
-
-impl Tiled for Sum<'_> {
-    #[inline(always)]
-    fn tile<S: Simd, const VECTORS: usize, const ROWS: usize>(&mut self, simd: S, first: usize) {
-        let mut tile = Tile::<S, VECTORS, ROWS>::filled(simd, self.start);
-        for addend in self.addends {
-            tile.add(&addend[first..]);
-        }
-        for (values, weights) in self.products {
-            tile.add_product(&values[first..], weights);
-        }
-        match self.finish {
-            Finish::Keep => {}
-            Finish::Relu => tile.relu(),
-            Finish::Gate(gates) => tile.gate(&gates[first..]),
-        }
-        tile.store(&mut self.out[first..]);
-    }
+/// What a layer reads, in the order of its links.
+fn inputs<'a>(plan: &Plan, node: &Placed, values: &'a [Line], samples: usize) -> Vec<Term<'a>> {
+    let terms = node.links.iter().map(|link| Term {
+        values: &values[plan.nodes[link.source.0].block(link.block, samples)],
+        outputs: link.outputs.clone(),
+        first_input: link.first_input,
+    });
+    terms.collect()
 }
 
 /// Computes every layer from the inputs, which are the first nodes in `values`.
@@ -55,29 +36,32 @@ pub struct Forward<'a> {
     pub samples: usize,
     pub weights: &'a [Line],
     pub values: &'a mut [Line],
+    pub scratch: &'a mut Scratch,
 }
 
 impl Kernel for Forward<'_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize>(self, simd: S) {
-        let Self { plan, samples, weights, values } = self;
+        let Self { plan, samples, weights, values, scratch } = self;
         for (node, layer) in plan.nodes.iter().zip(&plan.architecture.layers).skip(plan.architecture.inputs) {
-            let (earlier, own) = values.split_at_mut(node.lines(samples).start);
-            let at = |source: Node, block, position| &earlier[plan.nodes[source.0].line(block, position, samples)..];
-            let finish = if layer.relu { Finish::Relu } else { Finish::Keep };
-            let mut products = Vec::with_capacity(node.links.len());
-            for (index, out) in own.chunks_exact_mut(samples).take(node.blocks * node.positions).enumerate() {
-                let (block, position) = (index / node.positions, index % node.positions);
+            let (earlier, own) = values[..node.lines(samples).end].split_at_mut(node.lines(samples).start);
+            let mut products = Products::new(&inputs(plan, node, earlier, samples), samples, &mut scratch.differences);
+            products.list.sort_by_key(|product| product.position);
+            for (block, out) in own.chunks_exact_mut(node.positions * samples).enumerate() {
                 let panel = &weights[node.panel(block)];
-                products.clear();
-                for link in node.links.iter().filter(|link| link.outputs.contains(&position)) {
-                    let input = link.first_input + position - link.outputs.start;
-                    products.push((at(link.source, link.block, input), &panel[link.row..][..link.depth]));
+                let mut weights = node.links.iter().map(|link| &panel[link.row..][..link.depth]).collect();
+                products.add_twins(&mut weights, &mut scratch.sums);
+                let residual = layer.residual.map(|source| &earlier[plan.nodes[source.0].block(block, samples)]);
+                let finish = if layer.relu { Finish::Relu } else { Finish::Keep };
+                Block {
+                    samples,
+                    bias: &panel[0],
+                    residuals: residual.as_slice(),
+                    products: &products,
+                    weights: &weights,
+                    finish,
                 }
-                let residual =
-                    layer.residual.map(|source| at(source, block, position % plan.nodes[source.0].positions));
-                let mut sum = Sum { out, start: &panel[0], addends: residual.as_slice(), products: &products, finish };
-                cover::<S, VECTORS>(simd, samples, &mut sum);
+                .compute::<S, VECTORS>(simd, out, &mut scratch.shared);
             }
         }
     }
@@ -92,119 +76,160 @@ pub struct Backward<'a> {
     pub values: &'a [Line],
     pub node_gradients: &'a mut [Line],
     pub weight_gradients: &'a mut [Line],
+    pub scratch: &'a mut Scratch,
 }
 
 impl Kernel for Backward<'_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize>(mut self, simd: S) {
-        let plan = self.plan;
-        let mut transposed = Vec::new();
-        for (index, node) in plan.nodes.iter().enumerate().skip(plan.architecture.inputs).rev() {
-            for block in 0..node.blocks {
-                if Node(index) != plan.architecture.output() {
-                    self.node_gradient::<S, VECTORS>(simd, Node(index), block, &mut transposed);
-                }
-                self.weight_gradient::<S, VECTORS>(simd, node, block);
+        let architecture = &self.plan.architecture;
+        for node in (architecture.inputs..architecture.layers.len()).rev().map(Node) {
+            if node != architecture.output() {
+                self.node_gradient::<S, VECTORS>(simd, node);
             }
+            self.weight_gradient::<S, VECTORS>(simd, &self.plan.nodes[node.0]);
         }
     }
 }
 
 impl Backward<'_> {
-    /// Gathers a block's gradient from the layers that read it, and takes it back through the ReLU.
+    /// Gathers a node's gradient from the layers that read it, and takes it back through the ReLU.
     #[inline(always)]
-    fn node_gradient<S: Simd, const VECTORS: usize>(
-        &mut self,
-        simd: S,
-        id: Node,
-        block: usize,
-        transposed: &mut Vec<[Line; LANES]>,
-    ) {
-        let (plan, samples) = (self.plan, self.samples);
-        let node = &plan.nodes[id.0];
-        let mut readers: Vec<(&Placed, &Link, usize)> = Vec::new();
-        for reader in &plan.nodes[id.0 + 1..] {
-            for link in reader.links.iter().filter(|link| link.source == id && link.block == block) {
-                readers.extend((0..reader.blocks).map(|output| (reader, link, output)));
-            }
-        }
-        transposed.resize(readers.len().max(transposed.len()), [ZERO; LANES]);
-        for (&(reader, link, output), square) in readers.iter().zip(transposed.iter_mut()) {
-            transpose(&self.weights[reader.panel(output)][link.row..][..link.depth], square);
-        }
+    fn node_gradient<S: Simd, const VECTORS: usize>(&mut self, simd: S, id: Node) {
+        let (plan, samples, scratch) = (self.plan, self.samples, &mut *self.scratch);
+        let (node, layers) = (&plan.nodes[id.0], &plan.architecture.layers);
+        let Range { start, end } = node.lines(samples);
+        let (own, later) = self.node_gradients[start..].split_at_mut(end - start);
+        let of =
+            |reader: &Placed, block| &later[reader.block(block, samples).start - end..][..reader.positions * samples];
 
-        let end = node.lines(samples).end;
-        let (own, later) = self.node_gradients.split_at_mut(end);
-        let at = |reader: &Placed, block, position| &later[reader.line(block, position, samples) - end..];
-        let (mut addends, mut products) = (Vec::new(), Vec::with_capacity(readers.len()));
-        for position in 0..node.positions {
-            addends.clear();
-            for (reader, layer) in plan.nodes.iter().zip(&plan.architecture.layers) {
-                if layer.residual == Some(id) {
-                    let fed = (position..reader.positions).step_by(node.positions);
-                    addends.extend(fed.map(|fed| at(reader, block, fed)));
+        // Each tap that reads the node, with each block of its reader.
+        let (mut terms, mut origins) = (Vec::new(), Vec::new());
+        for reader in &plan.nodes[id.0 + 1..] {
+            for link in reader.links.iter().filter(|link| link.source == id && link.block == 0) {
+                for output in 0..reader.blocks {
+                    let outputs = link.first_input..link.first_input + link.outputs.len();
+                    terms.push(Term { values: of(reader, output), outputs, first_input: link.outputs.start });
+                    origins.push((reader.panel(output).start + link.row, reader.depth(output)));
                 }
             }
-            products.clear();
-            for (&(reader, link, output), square) in readers.iter().zip(transposed.iter()) {
-                if (link.first_input..link.first_input + link.outputs.len()).contains(&position) {
-                    let fed = link.outputs.start + position - link.first_input;
-                    products.push((at(reader, output, fed), &square[..reader.depth(output)]));
-                }
+        }
+        let mut products = Products::new(&terms, samples, &mut scratch.differences);
+        products.list.sort_by_key(|product| product.position);
+
+        for (block, out) in own.chunks_exact_mut(node.positions * samples).enumerate() {
+            let mut weights = Vec::with_capacity(2 * origins.len());
+            let squares = scratch.transposed.lines(origins.len() * LANES).as_chunks_mut().0;
+            for (&(first_row, outputs), square) in origins.iter().zip(squares) {
+                transpose(&self.weights[first_row + block * LANES..][..node.depth(block)], square);
+                weights.push(&square[..outputs]);
             }
-            let line = node.line(block, position, samples);
+            products.add_twins(&mut weights, &mut scratch.sums);
+            let adding = plan.nodes.iter().zip(layers).filter(|(_, layer)| layer.residual == Some(id));
+            let residuals: Vec<_> = adding.map(|(reader, _)| of(reader, block)).collect();
             let finish =
-                if plan.architecture.layers[id.0].relu { Finish::Gate(&self.values[line..]) } else { Finish::Keep };
-            let mut sum = Sum { out: &mut own[line..], start: &ZERO, addends: &addends, products: &products, finish };
-            cover::<S, VECTORS>(simd, samples, &mut sum);
+                if layers[id.0].relu { Finish::Gate(&self.values[node.block(block, samples)]) } else { Finish::Keep };
+            Block { samples, bias: &ZERO, residuals: &residuals, products: &products, weights: &weights, finish }
+                .compute::<S, VECTORS>(simd, out, &mut scratch.shared);
         }
     }
 
-    /// Computes the gradient of the panel of weights behind one block.
+    /// Each product of the forward pass gives a part of its weights' gradient.
     #[inline(always)]
-    fn weight_gradient<S: Simd, const VECTORS: usize>(&mut self, simd: S, node: &Placed, block: usize) {
-        let samples = self.samples;
-        let gradients = &self.node_gradients[node.line(block, 0, samples)..][..node.positions * samples];
-        let panel = &mut self.weight_gradients[node.panel(block)];
-        let mut bias = Tile::<S, VECTORS, 1>::filled(simd, &ZERO);
-        for row in gradients.chunks_exact(1) {
-            bias.add(row);
-        }
-        bias.store(panel);
-
-        let part_len = gradients.len().div_ceil(gradients.len().div_ceil(ROWS_IN_CACHE));
-        for start in (0..gradients.len()).step_by(part_len) {
-            for link in &node.links {
-                let fed = link.outputs.start * samples..link.outputs.end * samples;
-                let rows: Range<usize> = start.clamp(fed.start, fed.end)..(start + part_len).clamp(fed.start, fed.end);
-                let inputs = self.plan.nodes[link.source.0].line(link.block, link.first_input, samples);
-                let mut outer = Outer {
-                    out: &mut panel[link.row..],
-                    continues: start > 0,
-                    inputs: &self.values[inputs + rows.start - fed.start..][..rows.len()],
-                    gradients: &gradients[rows],
-                };
-                cover::<S, VECTORS>(simd, link.depth, &mut outer);
+    fn weight_gradient<S: Simd, const VECTORS: usize>(&mut self, simd: S, node: &Placed) {
+        let (samples, scratch) = (self.samples, &mut *self.scratch);
+        let products = Products::new(&inputs(self.plan, node, self.values, samples), samples, &mut scratch.differences);
+        let (twins, by_slot) = (products.twins(), products.list.chunk_by(|a, b| a.slot == b.slot).collect::<Vec<_>>());
+        let (shared, sums) = (scratch.shared.lines(twins * LANES), scratch.sums.lines(node.positions * samples));
+        // Samples are taken in parts for which both operands stay in the first cache.
+        let part_len = 64;
+        for block in 0..node.blocks {
+            let gradients = &self.node_gradients[node.block(block, samples)];
+            let panel = &mut self.weight_gradients[node.panel(block)];
+            panel[0] = sum::<S, VECTORS>(simd, gradients);
+            for position in products.paired.clone().step_by(2) {
+                let [first, second] = [position * samples, (position + 1) * samples];
+                zip_lines(&mut sums[first..second], &gradients[first..], &gradients[second..], 1.0);
+            }
+            for link in node.links.iter().filter(|link| link.outputs.is_empty()) {
+                panel[link.row..][..link.depth].fill(ZERO);
+            }
+            for start in (0..samples).step_by(part_len) {
+                let part = start..samples.min(start + part_len);
+                // The twins' slots come last, and their sums are needed first.
+                for &list in by_slot.iter().rev() {
+                    let (slot, part) = (list[0].slot, part.clone());
+                    let (link, twin) = (&node.links[slot % products.terms], slot % twins.max(1) * LANES);
+                    let mut outer = if slot < products.terms {
+                        let addend = (twins > 0).then(|| &shared[twin..]);
+                        Outer {
+                            out: &mut panel[link.row..],
+                            continues: start > 0,
+                            addend,
+                            list,
+                            gradients,
+                            samples,
+                            part,
+                        }
+                    } else {
+                        Outer {
+                            out: &mut shared[twin..],
+                            continues: false,
+                            addend: None,
+                            list,
+                            gradients: sums,
+                            samples,
+                            part,
+                        }
+                    };
+                    cover::<S, VECTORS>(simd, link.depth, &mut outer);
+                }
             }
         }
     }
 }
 
-/// `out (+)= inputsᵀ · gradients`.
+#[inline(always)]
+fn sum<S: Simd, const VECTORS: usize>(simd: S, lines: &[Line]) -> Line {
+    // Four sums at a time, since each addition waits for the one before.
+    let (mut parts, (fours, rest)) = ([ZERO; 4], lines.as_chunks::<4>());
+    let mut tile = Tile::<S, VECTORS, 4>::filled(simd, &ZERO);
+    for four in fours {
+        tile.add(four);
+    }
+    tile.store(&mut parts);
+    let mut tile = Tile::<S, VECTORS, 1>::filled(simd, &ZERO);
+    for line in parts.chunks(1).chain(rest.chunks(1)) {
+        tile.add(line);
+    }
+    tile.store(&mut parts);
+    parts[0]
+}
+
+/// `out (+)= addend + Σ valuesᵀ · gradients`, over some products and a part of the samples.
 struct Outer<'a> {
     out: &'a mut [Line],
     continues: bool,
-    inputs: &'a [Line],
+    addend: Option<&'a [Line]>,
+    list: &'a [Product<'a>],
     gradients: &'a [Line],
+    samples: usize,
+    part: Range<usize>,
 }
 
 impl Tiled for Outer<'_> {
     #[inline(always)]
     fn tile<S: Simd, const VECTORS: usize, const ROWS: usize>(&mut self, simd: S, first: usize) {
         let mut tile = Tile::<S, VECTORS, ROWS>::filled(simd, &ZERO);
-        tile.add_transposed_product(self.inputs, first, self.gradients);
         if self.continues {
             tile.add(&self.out[first..]);
+        }
+        if let Some(addend) = self.addend {
+            tile.add(&addend[first..]);
+        }
+        for product in self.list {
+            let gradients = &self.gradients[product.position * self.samples..];
+            tile.add_transposed_product(&product.values[self.part.clone()], first, &gradients[self.part.clone()]);
         }
         tile.store(&mut self.out[first..]);
     }
@@ -213,14 +238,27 @@ impl Tiled for Outer<'_> {
 /// Lanes past the last of `lines` become zero.
 #[inline(always)]
 fn transpose(lines: &[Line], square: &mut [Line; LANES]) {
-    let mut padded = [ZERO; LANES];
-    let whole = lines.first_chunk::<LANES>().unwrap_or_else(|| {
-        padded[..lines.len()].copy_from_slice(lines);
-        &padded
-    });
-    for (lane, out) in square.iter_mut().enumerate() {
-        for (value, line) in out.iter_mut().zip(whole) {
-            *value = line[lane];
+    let mut padded;
+    let whole = match lines.first_chunk::<LANES>() {
+        Some(whole) => whole,
+        None => {
+            padded = [ZERO; LANES];
+            padded[..lines.len()].copy_from_slice(lines);
+            &padded
         }
+    };
+    // Dealing the two halves together four times transposes, and compilers turn that into shuffles.
+    let mut other = [ZERO; LANES];
+    deal(whole, &mut other);
+    deal(&other, square);
+    deal(square, &mut other);
+    deal(&other, square);
+}
+
+#[inline(always)]
+fn deal(from: &[Line; LANES], to: &mut [Line; LANES]) {
+    let (first, second) = from.as_flattened().split_at(LANES * LANES / 2);
+    for ((pair, &first), &second) in to.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(first).zip(second) {
+        *pair = [first, second];
     }
 }

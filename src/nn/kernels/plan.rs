@@ -37,12 +37,12 @@ pub struct Placed {
 
 impl Placed {
     pub fn lines(&self, samples: usize) -> Range<usize> {
-        self.line(0, 0, samples)..self.line(self.blocks, 0, samples)
+        self.block(0, samples).start..self.block(self.blocks, samples).start
     }
 
-    /// The line of the first sample at a position of a block.
-    pub fn line(&self, block: usize, position: usize, samples: usize) -> usize {
-        (self.start + block * self.positions + position) * samples
+    pub fn block(&self, block: usize, samples: usize) -> Range<usize> {
+        let start = (self.start + block * self.positions) * samples;
+        start..start + self.positions * samples
     }
 
     pub fn panel(&self, block: usize) -> Range<usize> {

@@ -106,11 +106,21 @@ impl<S: Simd, const VECTORS: usize, const ROWS: usize> Tile<S, VECTORS, ROWS> {
     /// `sums[row] += Σ left[k][lane + row] · right[k]`.
     #[inline(always)]
     pub fn add_transposed_product(&mut self, left: &[Line], lane: usize, right: &[Line]) {
-        assert!(lane <= LANES - ROWS && left.len() == right.len());
-        for k in 0..right.len() {
-            let line = Self::load(&right[k]);
+        // In fours, which the compiler unrolls.
+        let ((left_fours, left_rest), (right_fours, right_rest)) = (left.as_chunks::<4>(), right.as_chunks::<4>());
+        for (left, right) in left_fours.iter().zip(right_fours) {
+            self.add_columns(left, lane, right);
+        }
+        self.add_columns(left_rest, lane, right_rest);
+    }
+
+    #[inline(always)]
+    fn add_columns(&mut self, left: &[Line], lane: usize, right: &[Line]) {
+        assert!(lane <= LANES - ROWS);
+        for (left, right) in left.iter().zip(right) {
+            let line = Self::load(right);
             for row in 0..ROWS {
-                self.add_scaled(row, left[k][lane + row], &line);
+                self.add_scaled(row, left[lane + row], &line);
             }
         }
     }

@@ -19,6 +19,8 @@ pub struct SeenJob {
     pub message: Option<String>,
     /// It is being deleted, and its pod may still run.
     pub leaving: bool,
+    /// It is about to fail, and its pod, which knew why, is being removed.
+    pub failing: bool,
 }
 
 /// The stored model that can be read.
@@ -97,7 +99,7 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
     let delivered = facts.model.is_some_and(|model| model.job == attempt.job);
     let (state, message) = match facts.jobs.iter().find(|job| job.attempt.job == attempt.job) {
         Some(job) if job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint => {
-            (job.state, job.message.clone())
+            if job.failing { (attempt.state, attempt.message.clone()) } else { (job.state, job.message.clone()) }
         }
         _ if delivered => (AttemptState::JobSucceeded, None),
         _ if attempt.fingerprint != facts.fingerprint => {

@@ -63,6 +63,7 @@ impl World {
             state: JobRunning,
             message: None,
             leaving: false,
+            failing: false,
         }));
         self.recorded = decision.start.clone().or(decision.last);
         decision.start.map(|attempt| attempt.trigger)

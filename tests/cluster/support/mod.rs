@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 pub use namespace::{Namespace, manifest};
 
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+pub const CHART: &str = "charts/vmforecast";
 /// The chart's namespace.
 pub const SYSTEM: &str = "vmforecast";
 const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/testbed.sh");
@@ -64,7 +65,7 @@ impl Cluster {
             Self::testbed()?
         };
         cluster.restricted_namespace(SYSTEM);
-        cluster.install(&[]);
+        cluster.install(CHART, &[]);
         Ok(cluster)
     }
 
@@ -103,11 +104,11 @@ impl Cluster {
     }
 
     /// Installs or upgrades the chart.
-    pub fn install(&self, values: &[&str]) {
+    pub fn install(&self, chart: &str, values: &[&str]) {
         let (repository, tag) = self.image.rsplit_once(':').unwrap();
         let own = format!("image.repository={repository},image.tag={tag},prometheus.url={}", self.prometheus_for_pods);
         let values = [&[own.as_str()], values].concat().join(",");
-        self.sh(&format!("helm upgrade --install vmforecast charts/vmforecast -n {SYSTEM} --wait --set {values}"));
+        self.sh(&format!("helm upgrade --install vmforecast {chart} -n {SYSTEM} --wait --set {values}"));
     }
 
     /// A namespace that admits only pods which meet Pod Security's strictest level.
