@@ -96,9 +96,15 @@ def scaling() -> None:
     for method, vms in (("per-vm --steps 100", 2), ("fleet --steps 100", 20), ("pretrained", 100)):
         flags = f"--loads cpu,memory --method {method}"
         base = forecast(vms, f"{flags} --history 3d")
-        cases = (("VMs", 10, "--history 3d"), ("history", 1, "--history 30d"), ("horizon", 1, "--history 3d --horizon 10h"))
+        cases = (
+            ("VMs", 10, "--history 3d"),
+            ("history", 1, "--history 30d"),
+            ("horizon", 1, "--history 3d --horizon 10h"),
+        )
         grown = ((name, forecast(vms * factor, f"{flags} {more}")) for name, factor, more in cases)
-        ratios = (f"{name} {big.seconds / base.seconds:.1f}x time, {big.mib / base.mib:.1f}x memory" for name, big in grown)
+        ratios = (
+            f"{name} {big.seconds / base.seconds:.1f}x time, {big.mib / base.mib:.1f}x memory" for name, big in grown
+        )
         print(f"{method} on {vms} VMs, ten times the: {'; '.join(ratios)}")
 
 

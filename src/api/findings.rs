@@ -6,7 +6,7 @@ use super::status::{Finding, FindingReason};
 use crate::history::Series;
 use crate::source::{Fault, Flaw, Reading};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Findings {
     pub skipped: Vec<Finding>,
     pub warnings: Vec<Finding>,
@@ -19,7 +19,10 @@ impl Findings {
         let origin = history.origin().unwrap_or_default();
         let faulty = reading.faults.keys().map(|fault| &fault.vm);
         let absent = vec![Series::default(); history.loads.len()];
-        let mut findings = Self::default();
+        let unread =
+            |(_, message)| Finding { name: "*".into(), load: None, reason: FindingReason::UnreadHistory, message };
+        let mut findings =
+            Self { skipped: Vec::new(), warnings: reading.unread.clone().map(unread).into_iter().collect() };
         for name in history.vms.keys().chain(expected).chain(faulty).collect::<BTreeSet<_>>() {
             let mut skipped = Vec::new();
             for (load, series) in history.loads.iter().zip(history.vms.get(name).unwrap_or(&absent)) {

@@ -245,7 +245,7 @@ pub struct HistoryStatus {
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The VM's name.
+    /// The VM's name, or * for all.
     pub name: String,
     /// The load, unless all the VM's loads are meant.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -264,4 +264,5 @@ pub enum FindingReason {
     WrongUnit,
     StrayValues,
     BareCounter,
+    UnreadHistory,
 }

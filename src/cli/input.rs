@@ -104,10 +104,7 @@ impl Input {
         }
         self.apply_flags(&mut spec);
         if let Extent::Beyond(span) = extent {
-            let all = Span::from_days(400);
-            spec.history =
-                if self.paths.is_empty() { Span::from_seconds(span.seconds() + 7 * 86_400).min(all) } else { all }
-                    .into();
+            spec.history = Span::from_seconds(span.seconds() + 7 * 86_400).min(Span::from_days(400)).into();
         }
 
         let (mut reading, mut plan) = if self.example {
@@ -124,7 +121,9 @@ impl Input {
 
         // Before the cut, so that a VM that ended long ago is still reported.
         let findings = Findings::of(&reading, &plan.selection.names);
-        reading.history.keep_last(plan.history);
+        if let Extent::Recent(_) = extent {
+            reading.history.keep_last(plan.history);
+        }
         describe(&reading.history, &findings)?;
         Ok(Loaded { history: reading.history, findings, plan, method: spec.method.into() })
     }

@@ -94,7 +94,7 @@ impl From<prometheus::Error> for Problem {
         use prometheus::Error::*;
         let reason = match error {
             Unreachable { .. } => Reason::PrometheusUnreachable,
-            Unavailable { .. } => Reason::PrometheusUnavailable,
+            Unavailable { .. } | TimedOut { .. } => Reason::PrometheusUnavailable,
             Refused { .. } => Reason::PrometheusRefused,
             InvalidQuery { .. } => Reason::InvalidQuery,
             TooHeavy { .. } => Reason::QueryTooHeavy,

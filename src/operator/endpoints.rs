@@ -46,7 +46,11 @@ async fn whole(
 ) -> Result<Json<Arc<Forecast>>, Refusal> {
     let user = access::authenticate(&context.kube, &headers, None).await?;
     access::authorize(&context.kube, user, &namespace, &name).await?;
-    Ok(Json(current(&context, &namespace, &name)?))
+    // Just after a restart, the forecast is the status's, which may have been cut.
+    let forecast = Some(current(&context, &namespace, &name)?).filter(|forecast| forecast.omitted_vms == Some(0));
+    forecast
+        .map(Json)
+        .ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the operator is still reading the history"))
 }
 
 /// Built anew for each scrape, so a series leaves with its forecast. The label values are

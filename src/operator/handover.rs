@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::routing::get;
+use axum::routing::{get, post};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
@@ -25,7 +25,7 @@ use crate::api::status::Attempt;
 use crate::forecast::{Model, Task};
 
 pub fn routes() -> Router<Arc<Context>> {
-    Router::new().route("/v1/training/task", get(task)).route("/v1/training/model", get(serving).put(deliver))
+    Router::new().route("/v1/training/task", post(task)).route("/v1/training/model", get(serving).put(deliver))
 }
 
 /// A running pod of a training Job.
@@ -66,20 +66,21 @@ impl FromRequestParts<Arc<Context>> for Caller {
 impl Caller {
     fn source<'a>(&self, tracker: &'a Tracker) -> Result<&'a Source, Refusal> {
         let source = tracker.source.as_ref().ok_or_else(not_yet)?;
-        let current = source.plan.fingerprint() == self.attempt.fingerprint;
+        let current = source.fingerprint() == self.attempt.fingerprint;
         current
             .then_some(source)
             .ok_or_else(|| Refusal::new(StatusCode::CONFLICT, "the settings have changed since this Job was made"))
     }
 }
 
-async fn task(caller: Caller) -> Result<Vec<u8>, Refusal> {
+/// The body names the last VM that the Job has.
+async fn task(caller: Caller, after: String) -> Result<Vec<u8>, Refusal> {
     let tracker = caller.entry.tracker.lock().await;
     let source = caller.source(&tracker)?;
     if !source.feed.missing().is_empty() || source.history().vms.is_empty() {
         return Err(not_yet());
     }
-    Ok(block_in_place(|| Task::encode(&source.plan.settings, source.history())))
+    Ok(block_in_place(|| Task::page(&source.plan.settings, source.history(), &after)))
 }
 
 /// The model that the Job has to beat; nothing if there is none.

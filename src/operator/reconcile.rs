@@ -59,6 +59,13 @@ pub fn retry(watched: Arc<Watched>, error: &Error, context: Arc<Context>) -> Act
     Action::requeue(Duration::from_secs(1 << failures.min(5)))
 }
 
+/// A deletion that is refused is tried again in the next pass, and must not hold up the status.
+fn tidy(deleted: kube::Result<()>) {
+    if let Err(error) = deleted {
+        tracing::warn!(%error, "an old Job or model could not be deleted");
+    }
+}
+
 /// The present, in the whole seconds that the API stores.
 fn now() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap_or(Timestamp::MAX)
@@ -133,9 +140,10 @@ impl<'a> Pass<'a> {
         let mut obstacle = spec.suspend.then(suspended).or_else(|| source.obstacle(now));
         let facts = Facts {
             owner,
-            fingerprint: &source.plan.fingerprint(),
+            fingerprint: &source.fingerprint(),
             run_now: self.object.annotations().get(RUN_NOW).map(String::as_str),
             interval: source.plan.training_interval.duration(),
+            timeout: source.plan.training_timeout.duration(),
             may_start: obstacle.is_none(),
             recorded: self.previous.training.as_ref(),
             jobs: &seen_jobs,
@@ -148,13 +156,13 @@ impl<'a> Pass<'a> {
         let mut decision = decide(facts, now);
 
         for name in &decision.delete {
-            jobs.delete(name).await?;
+            tidy(jobs.delete(name).await);
         }
         if let Some(attempt) = decision.start.take() {
             match jobs.create(&attempt, &spec.training, &source.plan, &self.context.config).await {
                 Ok(()) => (decision.last, decision.due) = (Some(attempt), None),
-                // A quota, a policy or a bad value in spec.training must not stop the forecasts.
-                Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
+                // A quota, a webhook or a bad value in spec.training must not stop the forecasts.
+                Err(kube::Error::Api(status)) => {
                     obstacle = Some(Problem::new(
                         Reason::JobRefused,
                         format!("the API server refused the Job: {}", status.message),
@@ -169,7 +177,7 @@ impl<'a> Pass<'a> {
         for (place, old) in stored.iter().enumerate() {
             let superseded = stored[..place].iter().any(|newer| Some(newer.name.as_str()) == kept);
             if superseded || !old.is_whole() && Some(&old.provenance.job) != running {
-                store.delete(old).await?;
+                tidy(store.delete(old).await);
             }
         }
 

@@ -15,7 +15,7 @@ use crate::api::status::Forecast;
 use crate::api::{self, Findings, Plan, Status};
 use crate::forecast::{Method, Model};
 use crate::history::History;
-use crate::source::prometheus::{Client, Feed};
+use crate::source::prometheus::{self, Client, Feed};
 
 const MOST_PER_VM: usize = 200;
 
@@ -55,11 +55,6 @@ pub struct Source {
 impl Plan {
     pub(super) fn queries_fingerprint(&self) -> String {
         fingerprint(&(&self.selection, self.step))
-    }
-
-    /// Of all that shapes the model.
-    pub(super) fn fingerprint(&self) -> String {
-        fingerprint(&(&self.selection, self.step, self.history, &self.settings))
     }
 }
 
@@ -177,6 +172,11 @@ impl Tracker {
 }
 
 impl Source {
+    /// Of all that shapes the model.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&(self.plan.queries_fingerprint(), self.feed.url(), self.plan.history, &self.plan.settings))
+    }
+
     pub fn history(&self) -> &History {
         &self.feed.reading().history
     }
@@ -228,10 +228,7 @@ impl Source {
                 })
             }
             Ok(Err(error)) => Some(error.into()),
-            Err(_) => Some(Problem::new(
-                Reason::PrometheusUnavailable,
-                format!("Prometheus at {} did not answer in time", self.feed.url()),
-            )),
+            Err(_) => Some(prometheus::Error::TimedOut { url: self.feed.url() }.into()),
         };
         match problem {
             Some(problem) => self.fail(problem, Timestamp::now()),

@@ -67,18 +67,17 @@ impl Progress for Log {
 pub fn work(url: &str, token_file: &Path) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let operator = Operator { http: Client::http()?, url, token_file };
-    let get =
-        |path| runtime.block_on(operator.call(Method::GET, path, &[])).with_context(|| format!("can't get the {path}"));
-    let task = Task::decode(&get("task")?)?;
-    let serving =
-        Some(get("model")?).filter(|bytes| !bytes.is_empty()).map(|bytes| Model::from_bytes(&bytes)).transpose()?;
+    let call = |method, path, body: &[u8]| runtime.block_on(operator.call(method, path, body));
+    let task = Task::collect(|after| call(Method::POST, "task", after.as_bytes())).context("can't get the history")?;
+    let serving = call(Method::GET, "model", &[]).context("can't get the model being served")?;
+    let serving = (!serving.is_empty()).then(|| Model::from_bytes(&serving)).transpose()?;
 
     let (vms, threads) = (task.history.vms.len(), rayon::current_num_threads());
     tracing::info!(vms, threads, method = ?task.settings.method, "training");
     let model = Model::train(&task.history, &task.settings, serving.as_ref(), &Log::default())?;
     let validation = model.summary.validation;
     tracing::info!(plain = validation.plain, enhanced = validation.enhanced, outcome = ?model.summary.outcome, "validated");
-    runtime.block_on(operator.call(Method::PUT, "model", &model.to_bytes())).context("can't deliver the model")?;
+    call(Method::PUT, "model", &model.to_bytes()).context("can't deliver the model")?;
     tracing::info!("delivered");
     Ok(())
 }

@@ -39,8 +39,8 @@ fn panel(
         plots.push(Plot::Line(mean));
     } else {
         let band = BandPlot::new(times.clone(), values.p10.clone(), values.p90.clone());
-        plots.push(Plot::Band(band.with_color(FORECAST_COLOUR).with_opacity(0.2).with_legend("p10 to p90")));
-        plots.push(Plot::Line(mean.with_legend("mean")));
+        plots.push(Plot::Band(band.with_color(FORECAST_COLOUR).with_opacity(0.2)));
+        plots.push(Plot::Line(mean.with_legend("mean, p10 to p90")));
     }
     let (start, end) = (time(past.first().map_or(origin, |sample| sample.0)), times[times.len() - 1]);
     let layout = Layout::auto_from_plots(&plots)

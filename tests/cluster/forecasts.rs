@@ -238,7 +238,7 @@ fn a_large_fleet_is_cut_in_the_status_and_whole_behind_a_token() {
         // Neither a token for the API nor one that no Job's pod holds gets a history.
         let unbound = namespace.kubectl("create token default --audience vmforecast.io/training");
         assert_eq!(
-            [token, unbound].map(|token| cluster.call_operator("/v1/training/task", Some(&token)).0),
+            [token, unbound].map(|token| cluster.call_operator("/v1/training/model", Some(&token)).0),
             [401, 403]
         );
     });

@@ -42,7 +42,8 @@ fn in_namespace(name: &str, test: impl FnOnce(&Namespace)) {
         Err(reason) => {
             assert!(std::env::var_os("CI").is_none(), "CI must run the cluster tests, but {reason}");
             // Past the harness, which would hide it.
-            writeln!(std::io::stderr(), "SKIPPED cluster test '{name}': {reason}; see docs/development.md").unwrap();
+            writeln!(std::io::stderr().lock(), "SKIPPED cluster test '{name}': {reason}; see docs/development.md")
+                .unwrap();
         }
     }
 }

@@ -640,7 +640,7 @@ spec:
                       description: What was found, and what to do.
                       type: string
                     name:
-                      description: The VM's name.
+                      description: The VM's name, or * for all.
                       type: string
                     reason:
                       description: The kind of fault.
@@ -651,6 +651,7 @@ spec:
                       - WrongUnit
                       - StrayValues
                       - BareCounter
+                      - UnreadHistory
                       type: string
                   required:
                   - message
@@ -734,7 +735,7 @@ spec:
                       description: What was found, and what to do.
                       type: string
                     name:
-                      description: The VM's name.
+                      description: The VM's name, or * for all.
                       type: string
                     reason:
                       description: The kind of fault.
@@ -745,6 +746,7 @@ spec:
                       - WrongUnit
                       - StrayValues
                       - BareCounter
+                      - UnreadHistory
                       type: string
                   required:
                   - message

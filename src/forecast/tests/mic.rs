@@ -13,8 +13,10 @@ const MINEPY: [(usize, [f64; 5]); 9] = [
     (1000, [0.127862906, 0.733824510, 0.903362757, 0.321746212, 0.300098149]),
 ];
 
+type Shape = fn(i64, i64) -> (i64, i64);
+
 /// Noise, a line, a V, a few values with many ties, and a saw over a mostly constant load.
-const SHAPES: [fn(i64, i64) -> (i64, i64); 5] = [
+const SHAPES: [Shape; 5] = [
     |a, b| (a, b),
     |a, b| (a, a + b / 2),
     |a, b| (a, (a - 500).abs() + b / 10),

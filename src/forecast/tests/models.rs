@@ -75,10 +75,29 @@ fn a_saved_model_opens_whole_and_a_damaged_one_does_not() {
 }
 
 #[test]
-fn a_task_arrives_with_its_gaps() {
-    let history = history(["cpu", "disk"], &[("a", [vec![f32::NAN, 0.5, f32::NAN, 0.25], vec![]])]);
-    let task = Task::decode(&Task::encode(&quick(Method::Fleet), &history)).unwrap();
-    assert_eq!((task.history, task.settings), (history, quick(Method::Fleet)));
+fn a_task_of_several_pages_arrives_whole_with_its_gaps() {
+    let long = || [vec![0.5; 1_500_000], vec![1.0; 700_000]];
+    let history =
+        history(["cpu", "disk"], &[("a", long()), ("b", [vec![f32::NAN, 0.5, f32::NAN, 0.25], vec![]]), ("c", long())]);
+    let mut asked = Vec::new();
+    let task = Task::collect(|after| {
+        asked.push(after.to_owned());
+        Ok::<_, FileError>(Task::page(&quick(Method::Fleet), &history, after))
+    });
+    assert!(task.is_ok_and(|task| task.history == history && task.settings == quick(Method::Fleet)));
+    assert_eq!(asked, ["", "a", "c"]);
+}
+
+#[test]
+fn a_fleet_trains_after_an_old_vm_and_on_the_total_of_short_lived_ones() {
+    let life = |start: usize, steps: usize| {
+        [[vec![f32::NAN; start], (0..steps).map(|step| (step % 7) as f32 / 9.0).collect()].concat()]
+    };
+    let names: Vec<String> = (0..20).map(|vm| vm.to_string()).collect();
+    let relay: Vec<_> = names.iter().enumerate().map(|(vm, name)| (name.as_str(), life(50 * vm, 50))).collect();
+    for vms in [&[("old", life(0, 50)), ("new", life(3_700, 300))][..], &relay] {
+        assert_eq!(train(&history(["cpu"], vms), &quick(Method::Fleet)).summary.vms, 1);
+    }
 }
 
 #[test]

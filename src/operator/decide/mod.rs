@@ -8,6 +8,8 @@ use super::names::Owner;
 use crate::api::status::{Attempt, AttemptState, Trigger};
 
 const FIRST_RETRY: Duration = Duration::from_secs(60);
+/// Kubernetes ends a late Job itself, unless a queue has kept it suspended.
+const DEADLINE_GRACE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
 /// A Job as it is now.
@@ -38,6 +40,7 @@ pub struct Facts<'a> {
     pub fingerprint: &'a str,
     pub run_now: Option<&'a str>,
     pub interval: Duration,
+    pub timeout: Duration,
     /// There is a history to train on, and nothing forbids it.
     pub may_start: bool,
     /// From the status.
@@ -60,9 +63,9 @@ pub fn decide(facts: Facts, now: Timestamp) -> Decision {
     // A Job that the status has not heard of was created just before a crash.
     let attempts = facts.jobs.iter().map(|job| &job.attempt).chain(facts.recorded);
     let last = attempts.max_by_key(|attempt| attempt.number).map(|attempt| follow(attempt.clone(), facts, now));
-    // The last Job stays for its logs.
+    // The last Job stays for its logs, unless it is still running when its attempt is over.
     let stays = |job: &SeenJob| {
-        last.as_ref().is_some_and(|last| last.job == job.attempt.job && last.state != AttemptState::JobCancelled)
+        last.as_ref().is_some_and(|last| last.job == job.attempt.job && last.state.is_active() == job.state.is_active())
     };
     let delete =
         facts.jobs.iter().filter(|job| !job.leaving && !stays(job)).map(|job| job.attempt.job.clone()).collect();
@@ -99,7 +102,13 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
     let delivered = facts.model.is_some_and(|model| model.job == attempt.job);
     let (state, message) = match facts.jobs.iter().find(|job| job.attempt.job == attempt.job) {
         Some(job) if job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint => {
-            if job.failing { (attempt.state, attempt.message.clone()) } else { (job.state, job.message.clone()) }
+            match job.failing {
+                _ if now > attempt.started_at + facts.timeout + DEADLINE_GRACE && !delivered => {
+                    (AttemptState::DeadlineExceeded, attempt.message.clone())
+                }
+                true => (attempt.state, attempt.message.clone()),
+                false => (job.state, job.message.clone()),
+            }
         }
         _ if delivered => (AttemptState::JobSucceeded, None),
         _ if attempt.fingerprint != facts.fingerprint => {

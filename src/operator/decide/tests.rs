@@ -55,8 +55,10 @@ impl World {
         let Self { fingerprint, run_now, may_start, .. } = *self;
         let interval = Duration::from_secs(DAY.unsigned_abs());
         let (owner, recorded, jobs) = (&self.owner, self.recorded.as_ref(), &self.jobs[..]);
-        let decision =
-            decide(Facts { owner, fingerprint, run_now, interval, may_start, recorded, jobs, model }, at(self.now));
+        let decision = decide(
+            Facts { owner, fingerprint, run_now, interval, timeout: interval / 24, may_start, recorded, jobs, model },
+            at(self.now),
+        );
         self.jobs.iter_mut().for_each(|job| job.leaving |= decision.delete.contains(&job.attempt.job));
         self.jobs.extend(decision.start.clone().map(|attempt| SeenJob {
             attempt,
@@ -136,6 +138,17 @@ fn new_settings_stop_the_running_job_before_another_starts() {
     assert_eq!(world.recorded.as_ref().unwrap().state, JobCancelled);
     world.collect_garbage();
     assert_eq!(world.pass(), Some(Trigger::SettingsChanged));
+}
+
+#[test]
+fn a_job_that_a_queue_never_admits_meets_its_deadline() {
+    let mut world = World::new();
+    world.pass();
+    world.jobs[0].state = JobPending;
+    assert_eq!([world.pass_at(3_600), world.pass_at(3_700)], [None, None]);
+    assert_eq!(world.recorded.as_ref().unwrap().state, DeadlineExceeded);
+    world.collect_garbage();
+    assert_eq!(world.pass_at(3_760), Some(Trigger::Retry));
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub enum Error {
     Unreachable { url: String, cause: String },
     #[error("Prometheus at {url} answered {status}; check that it is healthy")]
     Unavailable { url: String, status: StatusCode, retry_after: Option<Duration> },
+    #[error("Prometheus at {url} did not answer in time; check that it is healthy, or select fewer VMs")]
+    TimedOut { url: String },
     #[error("Prometheus at {url} answered {status}; check the URL's path and credentials")]
     Refused { url: String, status: StatusCode },
     #[error("Prometheus refused the query for {load}: {cause}")]
@@ -104,6 +106,9 @@ impl Client {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/api/v1/query_range", self.base.path().trim_end_matches('/')));
         let unreachable = |error: reqwest::Error| {
+            if error.is_timeout() && !error.is_connect() {
+                return Error::TimedOut { url: self.shown_url() };
+            }
             let error = error.without_url();
             let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
             Error::Unreachable { url: self.shown_url(), cause: root.map_or(error.to_string(), ToString::to_string) }
@@ -131,7 +136,8 @@ impl Client {
         let says =
             |words: &[&str]| account.as_ref().is_some_and(|told| words.iter().any(|word| told.error.contains(word)));
         match (status.as_u16(), &account) {
-            (_, Some(told)) if told.error_type == "timeout" => Error::TooHeavy { load, cause: "it timed out" },
+            (_, Some(told)) if told.error_type == "timeout" => Error::TimedOut { url },
+            (504, _) => Error::TimedOut { url },
             (code @ (400 | 413 | 422), _) if code == 413 || says(&["too many samples", "exceed"]) => {
                 Error::TooHeavy { load, cause: "it passes a limit of the server" }
             }

@@ -13,10 +13,15 @@ use serde_json::json;
 use super::*;
 use crate::history::{Load, Span};
 
+type Answer = fn(usize, RangeInclusive<i64>) -> Response;
 type Asked = Arc<Mutex<Vec<RangeInclusive<i64>>>>;
 
 /// A feed of 1,000 one-minute steps, from a server that answers by the request's number and minutes.
-async fn feed(answer: fn(usize, RangeInclusive<i64>) -> Response) -> (Feed, Asked) {
+async fn feed(answer: Answer) -> (Feed, Asked) {
+    feed_of("load", answer).await
+}
+
+async fn feed_of(load: &str, answer: Answer) -> (Feed, Asked) {
     let asked = Asked::default();
     let log = asked.clone();
     let handler = async move |body: String| {
@@ -33,7 +38,7 @@ async fn feed(answer: fn(usize, RangeInclusive<i64>) -> Response) -> (Feed, Aske
         axum::serve(listener, Router::new().route("/prefix/api/v1/query_range", axum::routing::post(handler)))
             .into_future(),
     );
-    let query = LoadQuery { load: Load::named("load"), promql: "load".into(), vm_label: "vm".into(), preset: false };
+    let query = LoadQuery { load: Load::named(load), promql: "load".into(), vm_label: "vm".into(), preset: false };
     let (client, selection) =
         (Client::new(Client::http().unwrap(), url), Selection { queries: vec![query], ..Selection::default() });
     let minutes = Span::from_minutes;
@@ -85,8 +90,7 @@ async fn a_passing_fault_is_retried_and_a_heavy_query_is_split() {
 
 #[tokio::test]
 async fn a_bad_answer_is_an_error_that_shows_neither_its_body_nor_a_credential() {
-    type Case = (fn(usize, RangeInclusive<i64>) -> Response, &'static str, usize);
-    let cases: [Case; 7] = [
+    let cases: [(Answer, &str, usize); 7] = [
         (|_, _| (StatusCode::SERVICE_UNAVAILABLE, "secret").into_response(), "answered 503", 4),
         (|_, _| (StatusCode::UNAUTHORIZED, "secret").into_response(), "answered 401", 1),
         (|_, _| Redirect::temporary("/prefix/api/v1/query_range").into_response(), "answered 307", 1),
@@ -104,5 +108,52 @@ async fn a_bad_answer_is_an_error_that_shows_neither_its_body_nor_a_credential()
         let message = read(&mut feed, 5_000).await.unwrap_err().to_string();
         assert!(message.contains(words) && !message.contains("secret"), "{message}");
         assert_eq!((asked.lock().unwrap().len(), feed.reading().history.vms.len()), (requests, 0), "{message}");
+    }
+}
+
+fn constant(minutes: RangeInclusive<i64>, labels: serde_json::Value, value: &str) -> Response {
+    let values: Vec<_> = minutes.map(|minute| json!([minute * 60, value])).collect();
+    json!({"data": {"result": [{"metric": labels, "values": values}]}}).to_string().into_response()
+}
+
+fn at(minute: i64) -> Timestamp {
+    Timestamp::from_second(minute * 60).unwrap()
+}
+
+#[tokio::test]
+async fn samples_that_a_backlog_held_are_read_when_they_arrive() {
+    let (mut feed, _) = feed(|number, minutes| match number {
+        3 | 4 => healthy(number, *minutes.start()..=5_000),
+        _ => healthy(number, minutes),
+    })
+    .await;
+    read(&mut feed, 5_000).await.unwrap();
+    feed.catch_up(at(5_010)).await.unwrap();
+    feed.catch_up(at(5_020)).await.unwrap();
+    read(&mut feed, 5_021).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_old_range_that_the_query_fails_on_is_left_out_and_reported() {
+    let (mut feed, _) =
+        feed(|number, minutes| if number == 1 { healthy(number, minutes) } else { constant(minutes, json!({}), "1") })
+            .await;
+    feed.catch_up(at(5_000)).await.unwrap();
+    feed.backfill().await.unwrap();
+    assert!(feed.missing().is_empty() && feed.reading().unread.as_ref().unwrap().1.contains("no label vm"));
+    assert_eq!(feed.reading().history.ticks(), Some(4_426..5_001));
+}
+
+#[tokio::test]
+async fn percentages_are_not_taken_for_ratios_when_the_vm_goes_idle() {
+    let percent = |number, minutes| constant(minutes, json!({"vm": "a"}), if number == 1 { "45" } else { "0.9" });
+    let (mut feed, _) = feed_of("cpu", percent).await;
+    for minute in [5_000, 5_001] {
+        feed.catch_up(at(minute)).await.unwrap();
+        assert!(feed.reading().history.vms.is_empty());
+        assert_eq!(
+            feed.reading().faults.keys().map(|fault| fault.flaw).collect::<Vec<_>>(),
+            [crate::source::Flaw::WrongUnit]
+        );
     }
 }
