@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use candle_core::{Device, Result, Tensor};
+use ndarray::Array2;
 
 use super::Architecture;
 
@@ -45,7 +45,7 @@ impl Muon {
     }
 
     /// `rate` means what it does for Adam.
-    pub fn update(&mut self, weights: &mut [f32], rate: f32) -> Result<()> {
+    pub fn update(&mut self, weights: &mut [f32], rate: f32) {
         for (place, columns) in &self.matrices {
             let ahead =
                 self.sum[place.clone()].iter_mut().zip(&mut self.momentum[place.clone()]).map(|(sum, momentum)| {
@@ -53,31 +53,30 @@ impl Muon {
                     MOMENTUM * *momentum + std::mem::take(sum)
                 });
             let rows = place.len() / columns;
-            let direction = orthogonalise(Tensor::from_iter(ahead, &Device::Cpu)?.reshape((rows, *columns))?)?;
+            let ahead = Array2::from_shape_vec((rows, *columns), ahead.collect()).expect("a matrix has whole rows");
             let size = 0.4 * (rows.max(*columns) as f32).sqrt();
-            for (weight, direction) in weights[place.clone()].iter_mut().zip(direction.flatten_all()?.to_vec1::<f32>()?)
-            {
+            for (weight, direction) in weights[place.clone()].iter_mut().zip(orthogonalise(ahead)) {
                 *weight -= rate * (size * direction + WEIGHT_DECAY * *weight);
             }
         }
-        Ok(())
     }
 }
 
 /// Brings all singular values near 1, by Newton-Schulz iteration. Rows of zeros stay zero.
-fn orthogonalise(matrix: Tensor) -> Result<Tensor> {
-    let tall = matrix.dim(0)? > matrix.dim(1)?;
-    let norm = matrix.flatten_all()?.to_vec1::<f32>()?.iter().map(|value| value * value).sum::<f32>().sqrt();
-    let mut matrix = matrix;
-    let identity = Tensor::eye(matrix.dim(usize::from(tall))?, matrix.dtype(), matrix.device())?;
-    let mut scale = 1.0 / (f64::from(norm) + 1e-12);
-    for _ in 0..5 {
-        let gram = (if tall { matrix.t()?.matmul(&matrix) } else { matrix.matmul(&matrix.t()?) }? * (scale * scale))?;
-        let factor = ((gram.matmul(&((&gram * 2.0315)? - (&identity * 4.775)?)?)? + (&identity * 3.4445)?)? * scale)?;
-        matrix = if tall { matrix.matmul(&factor) } else { factor.matmul(&matrix) }?;
-        scale = 1.0;
+///
+/// It does not use candle's product, which picks its own threads without regard to a CPU limit.
+fn orthogonalise(mut matrix: Array2<f32>) -> Array2<f32> {
+    if matrix.nrows() > matrix.ncols() {
+        return orthogonalise(matrix.reversed_axes()).reversed_axes();
     }
-    Ok(matrix)
+    matrix /= matrix.iter().map(|value| value * value).sum::<f32>().sqrt() + 1e-12;
+    for _ in 0..5 {
+        let gram = matrix.dot(&matrix.t());
+        let mut factor = 2.0315 * gram.dot(&gram) - 4.775 * gram;
+        factor.diag_mut().mapv_inplace(|value| value + 3.4445);
+        matrix = factor.dot(&matrix);
+    }
+    matrix
 }
 
 #[cfg(test)]
@@ -86,9 +85,9 @@ mod tests {
 
     #[test]
     fn weak_and_strong_directions_come_out_alike() {
-        let matrix = Tensor::new(&[[30_f32, 0.0], [0.0, -1.0], [0.0, 0.0]], &Device::Cpu).unwrap();
-        for (matrix, cells) in [(matrix.clone(), [0, 3]), (matrix.t().unwrap().contiguous().unwrap(), [0, 4])] {
-            let values: Vec<f32> = orthogonalise(matrix).unwrap().flatten_all().unwrap().to_vec1().unwrap();
+        let matrix = ndarray::array![[0.0, 30.0], [-1.0, 0.0], [0.0, 0.0]];
+        for (matrix, cells) in [(matrix.clone(), [1, 2]), (matrix.reversed_axes(), [3, 1])] {
+            let values: Vec<f32> = orthogonalise(matrix).into_iter().collect();
             assert!((0.6..1.3).contains(&values[cells[0]]) && (-1.3..-0.6).contains(&values[cells[1]]), "{values:?}");
             assert_eq!(values.iter().filter(|value| **value != 0.0).count(), 2);
         }

@@ -9,7 +9,7 @@ use super::{Architecture, Batch, BatchMut, Inputs, Network, ops};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Optimiser {
     Adam,
-    /// For the hidden matrices, with Adam for the rest. It pays in long runs.
+    /// For the hidden matrices, with Adam for the rest.
     Muon,
 }
 
@@ -64,7 +64,7 @@ impl Trainer {
             let mut gradient = ops::read(&self.gradients, |lines| plan.unpack(lines))?;
             if muon.take(&mut gradient, self.steps) {
                 let mut weights = self.network.weights()?;
-                muon.update(&mut weights, rate)?;
+                muon.update(&mut weights, rate);
                 ops::write(&self.network.weights, |lines| plan.pack(&weights, lines))?;
             }
             ops::write(&self.gradients, |lines| plan.pack(&gradient, lines))?;

@@ -38,8 +38,6 @@ pub struct VmNetwork {
 }
 
 /// The forecast means for all of `windows`, by sample, load and step.
-///
-/// The network gives the change from the last value, so a forecast follows a new level at once.
 pub fn means(weights: &Weights, windows: &Windows) -> Result<Vec<f32>> {
     let Windows { scales, settings, origins, .. } = *windows;
     let architecture = architecture(scales.len(), settings.window, settings.horizon);
@@ -50,9 +48,9 @@ pub fn means(weights: &Weights, windows: &Windows) -> Result<Vec<f32>> {
         let read = |output: &crate::nn::Batch| {
             for (row, sample) in samples.clone().enumerate() {
                 for (load, scale) in scales.iter().enumerate() {
-                    let last = windows.last(sample, scale);
+                    let centre = windows.centre(sample, scale);
                     let channels = load * settings.horizon..(load + 1) * settings.horizon;
-                    means.extend(channels.map(|channel| last + scale.deviation * output.get(row, 0, channel)));
+                    means.extend(channels.map(|channel| centre + scale.deviation * output.get(row, 0, channel)));
                 }
             }
         };

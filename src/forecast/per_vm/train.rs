@@ -114,7 +114,7 @@ fn train_one(
     progress: &dyn Progress,
 ) -> Result<Trained> {
     let architecture = &architecture(split.scales.len(), settings.window, settings.horizon);
-    // An output layer of zeros starts the network at the last value.
+    // An output layer of zeros starts the network at the mean.
     let start = &architecture.initial_weights(0.0, &mut random(settings.seed, "weights", subject.name));
     let (steps, batch_size) = (settings.steps.unwrap_or(STEPS), settings.batch_size.unwrap_or(BATCH_SIZE));
     let course = Course { architecture, start, steps, batch_size, rate: RATE, optimiser: Optimiser::Adam, progress };

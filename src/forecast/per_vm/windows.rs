@@ -20,6 +20,8 @@ pub struct Scale {
     pub mean: f32,
     /// 0 for a constant load.
     pub deviation: f32,
+    /// The lowest and the highest value.
+    pub range: (f32, f32),
 }
 
 impl Scale {
@@ -28,7 +30,8 @@ impl Scale {
         let count = values().count() as f64;
         let mean = values().sum::<f64>() / count;
         let variance = values().map(|value| (value - mean).powi(2)).sum::<f64>() / count;
-        Self { load, mean: mean as f32, deviation: variance.sqrt() as f32 }
+        let range = (values().fold(mean, f64::min) as f32, values().fold(mean, f64::max) as f32);
+        Self { load, mean: mean as f32, deviation: variance.sqrt() as f32, range }
     }
 
     /// A difference of values, in deviations.
@@ -50,9 +53,16 @@ impl Windows<'_> {
         &self.subject.series[scale.load]
     }
 
-    /// The newest value of a load at a sample's origin.
-    pub fn last(&self, sample: usize, scale: &Scale) -> f32 {
-        self.series(scale).current(self.origins[sample]).expect("every load is alive at a sample's origin")
+    /// What a sample's values are measured from: the load's mean. A window that lies beyond all that
+    /// training saw takes the centre along, so that the forecast follows it to the new level.
+    pub fn centre(&self, sample: usize, scale: &Scale) -> f32 {
+        let last = self.series(scale).current(self.origins[sample]).expect("every load is alive at a sample's origin");
+        let (lowest, highest) = scale.range;
+        if (lowest..=highest).contains(&last) {
+            return scale.mean;
+        }
+        let level = self.inputs(sample, scale).map(|(_, value)| value / self.settings.window as f32).sum::<f32>();
+        scale.mean + (level - level.clamp(lowest, highest))
     }
 
     /// What a load held `step` steps after a sample's origin.
@@ -69,13 +79,9 @@ impl Windows<'_> {
         let mut batch = inputs.node(Architecture::input(0));
         for (row, sample) in samples.enumerate() {
             for (channel, scale) in self.scales.iter().enumerate() {
+                let centre = self.centre(sample, scale);
                 for (position, value) in self.inputs(sample, scale) {
-                    batch.set(
-                        row,
-                        position,
-                        channel,
-                        scale.measure(value - scale.mean).clamp(-INPUT_LIMIT, INPUT_LIMIT),
-                    );
+                    batch.set(row, position, channel, scale.measure(value - centre).clamp(-INPUT_LIMIT, INPUT_LIMIT));
                 }
             }
         }
@@ -110,16 +116,16 @@ impl Lesson for Picked<'_> {
         self.windows.fill(self.samples.iter().copied(), inputs);
     }
 
-    /// RMSE of the change from the last value, in deviations. A gap adds nothing.
+    /// RMSE in deviations. A gap adds nothing.
     fn loss(&self, output: &Batch, gradient: &mut BatchMut) -> f32 {
         let Windows { scales, settings, .. } = *self.windows;
         let mut misses = Vec::with_capacity(self.samples.len() * scales.len() * settings.horizon);
         for (row, &sample) in self.samples.iter().enumerate() {
             for (load, scale) in scales.iter().enumerate() {
-                let last = self.windows.last(sample, scale);
+                let centre = self.windows.centre(sample, scale);
                 for (step, channel) in (1..=settings.horizon).zip(load * settings.horizon..) {
                     let truth = self.windows.truth(sample, scale, step);
-                    misses.push(truth.map(|truth| output.get(row, 0, channel) - scale.measure(truth - last)));
+                    misses.push(truth.map(|truth| output.get(row, 0, channel) - scale.measure(truth - centre)));
                 }
             }
         }
