@@ -119,7 +119,7 @@ def compare(binary: str, path: Path, setting: Setting, methods: list[str]) -> st
 
 def main() -> None:
     binary, traces, *chosen = sys.argv[1:]
-    methods = chosen or ["pretrained", "fleet"]
+    methods = chosen or ["pretrained"]
     print(f"| Fleet | Setting | Best baseline | {' | '.join(f'{method} (p90 covers)' for method in methods)} |")
     print("|-" * (3 + len(methods)) + "|")
     for fleet in ("bitbrains", "materna"):
