@@ -12,7 +12,7 @@ use super::progress::Bar;
 use super::{Output, print, tell};
 use crate::api::status::LoadForecast;
 use crate::forecast::{self, BacktestRow};
-use crate::history::{Span, Tick};
+use crate::history::{MISSED_STEPS, Span, Tick};
 use crate::report::{Rows, table};
 
 #[derive(Args)]
@@ -41,7 +41,9 @@ impl Backtest {
         let first = ticks.start + history.grid.steps_in(self.train).max(1) as Tick - 1;
         // One more than the horizon, so that the origins don't all fall on one minute of the hour.
         let stride = self.stride.map_or(horizon + 1, NonZeroUsize::get);
-        let memory = self.input.history.map_or(usize::MAX, |span| history.grid.steps_in(span).max(3));
+        // A series that is still alive must have its newest sample in view.
+        let memory =
+            self.input.history.map_or(usize::MAX, |span| history.grid.steps_in(span).max(MISSED_STEPS as usize + 1));
         let backtest = forecast::Backtest { memory, ..forecast::Backtest::new(&history, first, stride, horizon) };
         let held = plan.step.times(ticks.end - ticks.start);
         ensure!(

@@ -17,6 +17,10 @@ impl Refusal {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self(status, message.to_string())
     }
+
+    pub fn not_yet() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the operator is still reading the history")
+    }
 }
 
 impl IntoResponse for Refusal {

@@ -48,9 +48,7 @@ async fn whole(
     access::authorize(&context.kube, user, &namespace, &name).await?;
     // Just after a restart, the forecast is the status's, which may have been cut.
     let forecast = Some(current(&context, &namespace, &name)?).filter(|forecast| forecast.omitted_vms == Some(0));
-    forecast
-        .map(Json)
-        .ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the operator is still reading the history"))
+    forecast.map(Json).ok_or_else(Refusal::not_yet)
 }
 
 /// Built anew for each scrape, so a series leaves with its forecast. The label values are

@@ -34,10 +34,6 @@ struct Caller {
     attempt: Attempt,
 }
 
-fn not_yet() -> Refusal {
-    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the operator is still reading the history")
-}
-
 impl FromRequestParts<Arc<Context>> for Caller {
     type Rejection = Refusal;
 
@@ -58,14 +54,14 @@ impl FromRequestParts<Arc<Context>> for Caller {
         let job =
             job.filter(|job| job.uid().as_ref() == Some(&parent.uid) && jobs::is_running(job)).ok_or_else(stranger)?;
         let (owner, attempt) = Owner::of_child(&job).zip(jobs::attempt_of(&job)).ok_or_else(stranger)?;
-        let entry = context.board.get(&owner.namespace, &owner.name).ok_or_else(not_yet)?;
+        let entry = context.board.get(&owner.namespace, &owner.name).ok_or_else(Refusal::not_yet)?;
         (entry.owner.uid == owner.uid).then_some(Self { entry, attempt }).ok_or_else(stranger)
     }
 }
 
 impl Caller {
     fn source<'a>(&self, tracker: &'a Tracker) -> Result<&'a Source, Refusal> {
-        let source = tracker.source.as_ref().ok_or_else(not_yet)?;
+        let source = tracker.source.as_ref().ok_or_else(Refusal::not_yet)?;
         let current = source.fingerprint() == self.attempt.fingerprint;
         current
             .then_some(source)
@@ -78,7 +74,7 @@ async fn task(caller: Caller, after: String) -> Result<Vec<u8>, Refusal> {
     let tracker = caller.entry.tracker.lock().await;
     let source = caller.source(&tracker)?;
     if !source.feed.missing().is_empty() || source.history().vms.is_empty() {
-        return Err(not_yet());
+        return Err(Refusal::not_yet());
     }
     Ok(block_in_place(|| Task::page(&source.plan.settings, source.history(), &after)))
 }

@@ -100,16 +100,12 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
         return attempt;
     }
     let delivered = facts.model.is_some_and(|model| model.job == attempt.job);
+    let overdue = now > attempt.started_at + facts.timeout + DEADLINE_GRACE && !delivered;
+    let goes_on = |job: &SeenJob| job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint;
     let (state, message) = match facts.jobs.iter().find(|job| job.attempt.job == attempt.job) {
-        Some(job) if job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint => {
-            match job.failing {
-                _ if now > attempt.started_at + facts.timeout + DEADLINE_GRACE && !delivered => {
-                    (AttemptState::DeadlineExceeded, attempt.message.clone())
-                }
-                true => (attempt.state, attempt.message.clone()),
-                false => (job.state, job.message.clone()),
-            }
-        }
+        Some(job) if goes_on(job) && overdue => (AttemptState::DeadlineExceeded, attempt.message.clone()),
+        Some(job) if goes_on(job) && job.failing => (attempt.state, attempt.message.clone()),
+        Some(job) if goes_on(job) => (job.state, job.message.clone()),
         _ if delivered => (AttemptState::JobSucceeded, None),
         _ if attempt.fingerprint != facts.fingerprint => {
             (AttemptState::JobCancelled, Some("the settings changed".into()))
