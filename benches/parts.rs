@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use serde_json::json;
 use vmforecast::api::{Plan, Spec};
-use vmforecast::forecast::{Method, Model, Settings, dependence, mic, per_vm_architecture};
+use vmforecast::forecast::{Method, Model, Settings, Workplace, dependence, mic, per_vm_architecture};
 use vmforecast::history::{History, Load, Span};
-use vmforecast::source::{Reading, example, files, prometheus};
+use vmforecast::source::files::{Files, Hints};
+use vmforecast::source::{Reading, example, prometheus};
 
 /// The fastest of a few runs, in seconds.
 fn time<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
@@ -34,7 +35,7 @@ fn phi_share(loads: usize, plan: &Plan) -> f64 {
     let window =
         |sample, values: &mut Vec<f32>| vm.iter().for_each(|series| values.extend(&series.values()[sample..][..8]));
     let phi = time(3, || dependence(4_032 * 4 / 5, 8, window));
-    2.0 * phi / time(1, || Model::train(&history, &settings, None, &()).unwrap())
+    2.0 * phi / time(1, || Model::train(&history, &settings, None, &Workplace::default()).unwrap())
 }
 
 /// Bytes a second of a reply with 500 VMs and two days, with as many digits as Prometheus writes.
@@ -62,7 +63,8 @@ fn main() {
     rayon::ThreadPoolBuilder::new().num_threads(1).build_global().unwrap();
     let plan = Plan::new(&Spec::default()).unwrap();
     let bytes: u64 = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
-    let read = || files::read(std::slice::from_ref(&folder), None, None).unwrap().history.size();
+    let read =
+        || Files::open(std::slice::from_ref(&folder)).unwrap().read(&Hints::default(), None).unwrap().history.size();
     let pair =
         fleet(1, 1).vms.into_values().flatten().map(|series| series.values()[..228].to_vec()).collect::<Vec<_>>();
     let figures = json!({

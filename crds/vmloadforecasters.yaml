@@ -131,6 +131,30 @@ spec:
                   scrapeInterval: 1m
                 description: Where the history comes from.
                 properties:
+                  credentialsSecret:
+                    description: 'A Secret in this namespace with the label vmforecast.io/credentials: "true", and any of the keys token, username and password, ca.crt, and tls.crt with tls.key. It is read anew at each step.'
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: credentialsSecret must be the name of a Secret in the forecaster's namespace
+                      rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
+                  headers:
+                    additionalProperties:
+                      type: string
+                    description: Headers for each query, such as the tenant's X-Scope-OrgID. They are no place for a secret.
+                    maxProperties: 16
+                    type: object
+                  replicaLabels:
+                    description: Labels in which copies of one series differ, beside job, service, replica and prometheus_replica.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-validations:
+                    - message: 'each name in replicaLabels must be a Prometheus label name: letters, digits and _'
+                      rule: self.all(key, key.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))
                   scrapeInterval:
                     default: 1m
                     description: How often Prometheus scrapes the VMs. Rates span at least four scrapes, and a step is read one scrape and 30s after it ends.
@@ -148,6 +172,9 @@ spec:
                     - message: url must start with http:// or https://, and hold no credentials and no query
                       rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                 type: object
+                x-kubernetes-validations:
+                - message: credentialsSecret and headers need a url beside them; the chart alone says how its own Prometheus is called
+                  rule: has(self.url) || !has(self.credentialsSecret) && !has(self.headers)
               quantile:
                 default: 0.9
                 description: 'The quantile whose highest value is published as the peak: from 0.5 to 0.99.'
@@ -173,11 +200,22 @@ spec:
                   exporter: NodeExporter
                 description: The VMs to forecast. By default, every VM that the exporter reports.
                 properties:
+                  diskDevices:
+                    description: A regular expression for node_exporter's disks. The default leaves out LVM and RAID, which would count twice.
+                    maxLength: 256
+                    nullable: true
+                    type: string
                   exporter:
                     default: NodeExporter
                     description: The exporter whose metrics give the loads that have no query of their own.
                     enum:
                     - NodeExporter
+                    - WindowsExporter
+                    - KubeVirt
+                    - Libvirt
+                    - VMware
+                    - Proxmox
+                    - CAdvisor
                     type: string
                   matchLabels:
                     additionalProperties:
@@ -186,7 +224,17 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: 'each key of matchLabels must be a Prometheus label name: letters, digits and _'
+                    - message: 'each name in matchLabels must be a Prometheus label name: letters, digits and _'
+                      rule: self.all(key, key.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))
+                  nameLabels:
+                    description: More labels whose values go in front of a VM's name, such as cluster where several share a Prometheus.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-validations:
+                    - message: 'each name in nameLabels must be a Prometheus label name: letters, digits and _'
                       rule: self.all(key, key.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))
                   names:
                     description: Forecasts only the VMs with these names.
@@ -194,8 +242,13 @@ spec:
                       type: string
                     maxItems: 10000
                     type: array
+                  networkDevices:
+                    description: A regular expression for node_exporter's network devices. The default leaves out bridges and VLANs.
+                    maxLength: 256
+                    nullable: true
+                    type: string
                   vmLabel:
-                    description: 'The label that names a VM in a load''s own query. The default is the exporter''s: instance.'
+                    description: The label that names a VM in a load's own query. The default is the exporter's, such as instance.
                     maxLength: 256
                     nullable: true
                     type: string
@@ -205,11 +258,21 @@ spec:
                 type: object
               training:
                 default:
+                  accelerator: Auto
                   interval: 24h
                   seed: 0
+                  shards: 1
                   timeout: 1h
                 description: When and where the training Jobs run.
                 properties:
+                  accelerator:
+                    default: Auto
+                    description: Gpu, Cpu or Auto. Auto asks for a GPU if the chart names a CUDA image, and moves to the CPU if that Job fails or does not start in time.
+                    enum:
+                    - Auto
+                    - Gpu
+                    - Cpu
+                    type: string
                   interval:
                     default: 24h
                     description: The time from one training Job's end to the next one's start.
@@ -256,6 +319,14 @@ spec:
                     description: The same seed and history give the same model.
                     format: int64
                     type: integer
+                  shards:
+                    default: 1
+                    description: The pods that share the VMs of a PerVm forecaster, from 1 to 64. The model is the same for any number.
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: shards must be from 1 to 64
+                      rule: self >= 1 && self <= 64
                   timeout:
                     default: 1h
                     description: A Job that has not finished in this time, waiting included, fails.
@@ -308,6 +379,34 @@ spec:
             description: The forecast, the model behind it, and why they are as they are.
             nullable: true
             properties:
+              accuracy:
+                additionalProperties:
+                  properties:
+                    error:
+                      description: The RMSE of the total's mean, over the first 12 steps of each forecast.
+                      format: double
+                      type: number
+                    lastValueError:
+                      description: The same for repeating the last value.
+                      format: double
+                      type: number
+                    p90Coverage:
+                      description: The share of the total's values that stayed at or below p90. It should be near 0.9.
+                      format: double
+                      type: number
+                    vmErrorRatio:
+                      description: The pinball loss of up to 16 VMs, as a ratio to the last value's.
+                      format: double
+                      nullable: true
+                      type: number
+                  required:
+                  - error
+                  - lastValueError
+                  - p90Coverage
+                  type: object
+                description: By load, how the forecasts have done since the operator started. An error counts half after 144 steps.
+                type: object
+                x-kubernetes-map-type: atomic
               conditions:
                 description: 'Ready: a valid forecast is being served. SourceReady: Prometheus gives recent samples. Trained: a Job''s model is in use. Training: a Job is running. Stalled: the spec must change.'
                 items:
@@ -516,6 +615,9 @@ spec:
                 description: The result of the last training that succeeded.
                 nullable: true
                 properties:
+                  device:
+                    description: 'What it was trained on: cpu, or cuda with the GPU''s name.'
+                    type: string
                   method:
                     description: The method that was trained.
                     enum:
@@ -592,6 +694,7 @@ spec:
                     format: int64
                     type: integer
                 required:
+                - device
                 - method
                 - outcome
                 - trainedThrough
@@ -628,6 +731,13 @@ spec:
                 - peak
                 - vms
                 type: object
+              saturated:
+                additionalProperties:
+                  format: double
+                  type: number
+                description: By load, the share of the VMs within 5% of its max. Their demand is higher than it looks.
+                type: object
+                x-kubernetes-map-type: atomic
               skipped:
                 description: VMs, or single loads of theirs, that have no forecast.
                 items:
@@ -663,6 +773,10 @@ spec:
                 description: The last training Job. This record outlives it.
                 nullable: true
                 properties:
+                  drifts:
+                    description: How many Jobs in a row drift has started. Each doubles the wait for the next.
+                    format: int32
+                    type: integer
                   failures:
                     description: How many Jobs in a row have failed. Each doubles the wait for the next.
                     format: int32
@@ -675,6 +789,9 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  gpu:
+                    description: Whether it asked for a GPU.
+                    type: boolean
                   job:
                     description: The Job's name.
                     type: string
@@ -690,6 +807,10 @@ spec:
                     description: The value that the annotation vmforecast.io/run-now had when it started.
                     nullable: true
                     type: string
+                  shards:
+                    description: How many pods share its VMs.
+                    format: int32
+                    type: integer
                   startedAt:
                     description: When it was created.
                     format: date-time
@@ -704,6 +825,11 @@ spec:
                     - JobFailed
                     - OutOfMemory
                     - DeadlineExceeded
+                    - GpuUnavailable
+                    type: string
+                  through:
+                    description: The time of the last sample that it is given.
+                    format: date-time
                     type: string
                   trigger:
                     description: Why it was started.
@@ -713,14 +839,20 @@ spec:
                     - Interval
                     - Requested
                     - Retry
+                    - Drift
+                    - CpuFallback
                     type: string
                 required:
+                - drifts
                 - failures
                 - fingerprint
+                - gpu
                 - job
                 - number
+                - shards
                 - startedAt
                 - state
+                - through
                 - trigger
                 type: object
               warnings:

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::Spec;
 use super::spec::{self, LoadSpec};
-use crate::forecast::{Method, Settings};
+use crate::forecast::{Method, Settings, Trial};
 use crate::history::{Load, Span};
-use crate::source::prometheus::{Exporter, LoadQuery, Selection};
+use crate::source::prometheus::{Exporter, LoadQuery, Preset, Selection};
 
 const DEFAULT_HORIZON: Span = Span::from_hours(1);
 
@@ -85,6 +85,7 @@ impl Plan {
             seed: spec.training.seed,
             steps: None,
             batch_size: None,
+            trial: Trial::default(),
         };
         Ok(Self {
             settings,
@@ -111,17 +112,45 @@ impl Plan {
 }
 
 fn selection(spec: &Spec, step: Span, scrape_interval: Span) -> Result<Selection, InvalidSpec> {
-    let spec::Targets { exporter: spec::Exporter::NodeExporter, match_labels, names, vm_label } = &spec.targets;
-    let mut selection =
-        Selection { match_labels: match_labels.clone(), names: names.iter().cloned().collect(), queries: vec![] };
+    let spec::Targets { exporter, match_labels, names, vm_label, name_labels, disk_devices, network_devices } =
+        &spec.targets;
+    let exporter = match exporter {
+        spec::Exporter::NodeExporter => Exporter::Node,
+        spec::Exporter::WindowsExporter => Exporter::Windows,
+        spec::Exporter::KubeVirt => Exporter::KubeVirt,
+        spec::Exporter::Libvirt => Exporter::Libvirt,
+        spec::Exporter::VMware => Exporter::VMware,
+        spec::Exporter::Proxmox => Exporter::Proxmox,
+        spec::Exporter::CAdvisor => Exporter::CAdvisor,
+    };
+    let naming = |own: &[&str]| -> Vec<String> {
+        let more = name_labels.iter().map(String::as_str).filter(|label| !own.contains(label));
+        more.chain(own.iter().copied()).map(String::from).collect()
+    };
+    let chosen = Selection {
+        match_labels: match_labels.clone(),
+        names: names.iter().cloned().collect(),
+        ..Selection::default()
+    };
+    let preset = Preset {
+        exporter,
+        selection: &chosen,
+        vm_labels: &naming(exporter.vm_labels()),
+        replica_labels: &spec.prometheus.replica_labels,
+        disks: disk_devices.as_deref(),
+        interfaces: network_devices.as_deref(),
+        step,
+        scrape_interval,
+    };
+    let mut queries: Vec<LoadQuery> = Vec::new();
     for load in &spec.loads {
-        if selection.queries.iter().any(|query| query.load.name == load.name) {
+        if queries.iter().any(|query| query.load.name == load.name) {
             return Err(InvalidSpec(format!("the load {} is listed twice", load.name)));
         }
-        let vm_label = vm_label.as_deref().unwrap_or(Exporter::Node.vm_label()).to_owned();
-        let own = load.query.clone().map(|promql| LoadQuery { load: load.bounds(), promql, vm_label, preset: false });
-        let query = own.or_else(|| selection.preset(Exporter::Node, load.bounds(), step, scrape_interval));
-        selection.queries.push(query.ok_or_else(|| InvalidSpec(format!("the load {} needs a query", load.name)))?);
+        let vm_labels = vm_label.as_deref().map_or_else(|| preset.vm_labels.to_vec(), |label| naming(&[label]));
+        let own = load.query.clone().map(|promql| LoadQuery { load: load.bounds(), promql, vm_labels, preset: false });
+        let query = own.or_else(|| preset.query(load.bounds()));
+        queries.push(query.ok_or_else(|| InvalidSpec(format!("the load {} needs a query", load.name)))?);
     }
-    Ok(selection)
+    Ok(Selection { twins: queries.iter().any(|query| query.preset).then(|| preset.twins()), queries, ..chosen })
 }

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use super::status::*;
 use super::{Plan, spec};
-use crate::forecast::{self, Forecaster, Method, Model, Outlook, Prediction, Step};
-use crate::history::{History, Load};
+use crate::forecast::{self, Method, Model, Outlook, Prediction, Step};
+use crate::history::{History, Load, Tick};
+
+/// A VM is saturated from this share of a load's range up.
+const SATURATED: f64 = 0.95;
 
 /// Five significant digits: finer than any forecast, and short in JSON.
 pub fn rounded(value: f64) -> f64 {
@@ -46,18 +49,10 @@ impl LoadForecast {
     }
 }
 
-/// Forecasts from the end of a history, with every VM. `model` is the forecaster, if that is one.
-/// The status has no conditions and no findings, and is empty for a history without samples.
-pub fn publish(
-    history: &History,
-    forecaster: &dyn Forecaster,
-    model: Option<&Model>,
-    plan: &Plan,
-) -> forecast::Result<Status> {
-    let (Some(outlook), Some(ticks)) = (Outlook::new(history, forecaster, plan.settings.horizon)?, history.ticks())
-    else {
-        return Ok(Status::default());
-    };
+/// The status for an outlook from the end of a history, with every VM, and without conditions and
+/// findings. `model` is the forecaster, if that was one.
+pub fn publish(history: &History, outlook: &Outlook, model: Option<&Model>, plan: &Plan) -> Status {
+    let ticks = history.ticks().unwrap_or_default();
     let by_load = |predictions: &[Option<Prediction>], loads: &[Load]| -> BTreeMap<String, LoadForecast> {
         let known = predictions.iter().zip(loads).filter_map(|(prediction, load)| Some((prediction.as_ref()?, load)));
         known.map(|(prediction, load)| (load.name.clone(), LoadForecast::new(prediction, load, plan))).collect()
@@ -84,7 +79,8 @@ pub fn publish(
     };
     let peak =
         history.loads.iter().find_map(|load| Some(format!("{}={}", load.name, forecast.total.get(&load.name)?.peak)));
-    Ok(Status {
+    Status {
+        saturated: saturated(history, outlook.origin),
         overview: Some(Overview { vms: forecast.vms.len() as i64, model: model_name, peak: peak.unwrap_or_default() }),
         forecast: Some(forecast),
         model: model.map(model_status),
@@ -93,16 +89,37 @@ pub fn publish(
             span: history.grid.step.times(ticks.end - ticks.start).to_string(),
         }),
         ..Status::default()
-    })
+    }
+}
+
+fn saturated(history: &History, origin: Tick) -> BTreeMap<String, f64> {
+    let share = |(place, load): (usize, &Load)| {
+        let ceiling = load.min + SATURATED * (load.max? - load.min);
+        let values: Vec<f32> = history.vms.values().filter_map(|vm| vm[place].current(origin)).collect();
+        let full = values.iter().filter(|&&value| f64::from(value) >= ceiling).count();
+        (!values.is_empty()).then(|| (load.name.clone(), rounded(full as f64 / values.len() as f64)))
+    };
+    history.loads.iter().enumerate().filter_map(share).collect()
+}
+
+impl From<forecast::Accuracy> for Accuracy {
+    fn from(own: forecast::Accuracy) -> Self {
+        let [error, last_value_error, p90_coverage] = [own.error, own.last_value_error, own.p90_coverage].map(rounded);
+        Self { error, last_value_error, p90_coverage, vm_error_ratio: own.vm_error_ratio.map(rounded) }
+    }
 }
 
 pub fn model_status(model: &Model) -> ModelStatus {
-    let forecast::Summary { settings, grid, trained_through, vms, validation, outcome, .. } = &model.summary;
+    let forecast::Summary { settings, grid, trained_through, vms, validation, outcome, device, .. } = &model.summary;
     let (method, measure) = match settings.method {
         Method::Fleet => (spec::Method::Fleet, "pinball loss as a ratio to the last value's"),
         Method::PerVm => (spec::Method::PerVm, "RMSE in standard deviations"),
     };
-    let lone = if settings.delta > 0.0 { "SFE needs two loads" } else { "delta is 0" };
+    let lone = match settings.trial.only {
+        Some(_) => "--only was given",
+        None if settings.delta > 0.0 => "SFE needs two loads",
+        None => "delta is 0",
+    };
     ModelStatus {
         method,
         variant: validation.variant().into(),
@@ -112,6 +129,7 @@ pub fn model_status(model: &Model) -> ModelStatus {
             forecast::Outcome::KeptPretrained => Outcome::KeptPretrained,
         },
         trained_at: None,
+        device: device.clone(),
         trained_through: grid.time(*trained_through),
         vms: *vms as i64,
         validation: Validation {

@@ -43,7 +43,8 @@ pub fn label_name(field: &str) -> Rule {
     )
 }
 
-pub fn label_names(field: &str) -> Rule {
-    let message = format!("each key of {field} must be a Prometheus label name: letters, digits and _");
+/// For the keys of a map, or the items of a list.
+pub fn each_a_label_name(field: &str) -> Rule {
+    let message = format!("each name in {field} must be a Prometheus label name: letters, digits and _");
     rule(&format!("self.all(key, key.matches('{LABEL_NAME}'))"), &message)
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
-use super::rules::{at_most, duration, label_name, label_names, rule};
+use super::rules::{at_most, duration, each_a_label_name, label_name, rule};
 
 /// Which VMs to forecast, and how.
 #[derive(CustomResource, JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +116,20 @@ pub enum Method {
 pub enum Exporter {
     #[default]
     NodeExporter,
+    WindowsExporter,
+    KubeVirt,
+    Libvirt,
+    VMware,
+    Proxmox,
+    CAdvisor,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Accelerator {
+    #[default]
+    Auto,
+    Gpu,
+    Cpu,
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,21 +139,38 @@ pub struct Targets {
     pub exporter: Exporter,
     /// Prometheus labels that the VMs' series must have.
     #[schemars(extend("maxProperties" = 32))]
-    #[schemars(extend("x-kubernetes-validations" = [label_names("matchLabels")]))]
+    #[schemars(extend("x-kubernetes-validations" = [each_a_label_name("matchLabels")]))]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub match_labels: BTreeMap<String, String>,
     /// Forecasts only the VMs with these names.
     #[schemars(length(max = 10_000))]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
-    /// The label that names a VM in a load's own query. The default is the exporter's: instance.
+    /// The label that names a VM in a load's own query. The default is the exporter's, such as instance.
     #[schemars(length(max = 256))]
     #[schemars(extend("x-kubernetes-validations" = [label_name("vmLabel")]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vm_label: Option<String>,
+    /// More labels whose values go in front of a VM's name, such as cluster where several share a Prometheus.
+    #[schemars(length(max = 8), inner(length(max = 256)))]
+    #[schemars(extend("x-kubernetes-validations" = [each_a_label_name("nameLabels")]))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub name_labels: Vec<String>,
+    /// A regular expression for node_exporter's disks. The default leaves out LVM and RAID, which would count twice.
+    #[schemars(length(max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_devices: Option<String>,
+    /// A regular expression for node_exporter's network devices. The default leaves out bridges and VLANs.
+    #[schemars(length(max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_devices: Option<String>,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[schemars(extend("x-kubernetes-validations" = [rule(
+    "has(self.url) || !has(self.credentialsSecret) && !has(self.headers)",
+    "credentialsSecret and headers need a url beside them; the chart alone says how its own Prometheus is called"
+)]))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prometheus {
     /// The base URL. The default is the chart's. Another must be a Service of the cluster, such as
@@ -151,6 +182,24 @@ pub struct Prometheus {
     )]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// A Secret in this namespace with the label vmforecast.io/credentials: "true", and any of the
+    /// keys token, username and password, ca.crt, and tls.crt with tls.key. It is read anew at each step.
+    #[schemars(length(max = 253))]
+    #[schemars(extend("x-kubernetes-validations" = [rule(
+        "self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')",
+        "credentialsSecret must be the name of a Secret in the forecaster's namespace"
+    )]))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+    /// Headers for each query, such as the tenant's X-Scope-OrgID. They are no place for a secret.
+    #[schemars(extend("maxProperties" = 16))]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// Labels in which copies of one series differ, beside job, service, replica and prometheus_replica.
+    #[schemars(length(max = 16), inner(length(max = 256)))]
+    #[schemars(extend("x-kubernetes-validations" = [each_a_label_name("replicaLabels")]))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replica_labels: Vec<String>,
     /// How often Prometheus scrapes the VMs. Rates span at least four scrapes, and a step is read
     /// one scrape and 30s after it ends.
     #[schemars(length(max = 32))]
@@ -160,7 +209,13 @@ pub struct Prometheus {
 
 impl Default for Prometheus {
     fn default() -> Self {
-        Self { url: None, scrape_interval: "1m".into() }
+        Self {
+            url: None,
+            credentials_secret: None,
+            headers: BTreeMap::new(),
+            replica_labels: Vec::new(),
+            scrape_interval: "1m".into(),
+        }
     }
 }
 
@@ -213,6 +268,12 @@ pub struct Training {
     #[schemars(length(max = 32))]
     #[schemars(extend("x-kubernetes-validations" = [duration("timeout", "10s", "7d")]))]
     pub timeout: String,
+    /// Gpu, Cpu or Auto. Auto asks for a GPU if the chart names a CUDA image, and moves to the CPU
+    /// if that Job fails or does not start in time.
+    pub accelerator: Accelerator,
+    /// The pods that share the VMs of a PerVm forecaster, from 1 to 64. The model is the same for any number.
+    #[schemars(extend("x-kubernetes-validations" = [rule("self >= 1 && self <= 64", "shards must be from 1 to 64")]))]
+    pub shards: i32,
     /// The same seed and history give the same model.
     pub seed: i64,
     /// The Job's CPU and memory, in place of the chart's. It uses as many threads as its CPU limit.
@@ -237,6 +298,8 @@ impl Default for Training {
         Self {
             interval: "24h".into(),
             timeout: "1h".into(),
+            accelerator: Accelerator::Auto,
+            shards: 1,
             seed: 0,
             resources: None,
             node_selector: BTreeMap::new(),

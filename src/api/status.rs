@@ -28,6 +28,14 @@ pub struct Status {
     /// The result of the last training that succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelStatus>,
+    /// By load, how the forecasts have done since the operator started. An error counts half after 144 steps.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+    pub accuracy: BTreeMap<String, Accuracy>,
+    /// By load, the share of the VMs within 5% of its max. Their demand is higher than it looks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+    pub saturated: BTreeMap<String, f64>,
     /// The last training Job. This record outlives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub training: Option<Attempt>,
@@ -43,6 +51,20 @@ pub struct Status {
     /// How many more entries skipped and warnings would have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted_findings: Option<i64>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accuracy {
+    /// The RMSE of the total's mean, over the first 12 steps of each forecast.
+    pub error: f64,
+    /// The same for repeating the last value.
+    pub last_value_error: f64,
+    /// The share of the total's values that stayed at or below p90. It should be near 0.9.
+    pub p90_coverage: f64,
+    /// The pinball loss of up to 16 VMs, as a ratio to the last value's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vm_error_ratio: Option<f64>,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +168,8 @@ pub struct ModelStatus {
     pub trained_at: Option<Timestamp>,
     /// The time of the last sample that training saw.
     pub trained_through: Timestamp,
+    /// What it was trained on: cpu, or cuda with the GPU's name.
+    pub device: String,
     /// How many VMs there were.
     pub vms: i64,
     /// Errors on the end of the history, which no network was trained on. Lower is better.
@@ -186,6 +210,12 @@ pub struct Attempt {
     pub job: String,
     /// Why it was started.
     pub trigger: Trigger,
+    /// Whether it asked for a GPU.
+    pub gpu: bool,
+    /// How many pods share its VMs.
+    pub shards: i32,
+    /// The time of the last sample that it is given.
+    pub through: Timestamp,
     /// A hash of the settings that shape the model.
     pub fingerprint: String,
     /// The value that the annotation vmforecast.io/run-now had when it started.
@@ -203,6 +233,8 @@ pub struct Attempt {
     pub message: Option<String>,
     /// How many Jobs in a row have failed. Each doubles the wait for the next.
     pub failures: i32,
+    /// How many Jobs in a row drift has started. Each doubles the wait for the next.
+    pub drifts: i32,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,6 +244,8 @@ pub enum Trigger {
     Interval,
     Requested,
     Retry,
+    Drift,
+    CpuFallback,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +257,7 @@ pub enum AttemptState {
     JobFailed,
     OutOfMemory,
     DeadlineExceeded,
+    GpuUnavailable,
 }
 
 impl AttemptState {
@@ -231,7 +266,7 @@ impl AttemptState {
     }
 
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::JobFailed | Self::OutOfMemory | Self::DeadlineExceeded)
+        matches!(self, Self::JobFailed | Self::OutOfMemory | Self::DeadlineExceeded | Self::GpuUnavailable)
     }
 }
 

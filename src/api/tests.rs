@@ -70,8 +70,8 @@ fn a_query_does_not_grow_with_the_list_of_names() {
 
 #[test]
 fn every_example_is_a_valid_forecaster() {
-    for file in std::fs::read_dir("examples").unwrap() {
-        let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
+    for file in std::fs::read_dir("examples").unwrap().map(|file| file.unwrap().path()).filter(|file| file.is_file()) {
+        let text = std::fs::read_to_string(file).unwrap();
         Plan::new(&serde_yaml::from_str::<VmLoadForecaster>(&text).unwrap().spec).unwrap();
     }
 }

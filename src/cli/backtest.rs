@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -9,11 +10,13 @@ use clap::Args;
 use super::input::{Extent, Input, Loaded};
 use super::method::Method;
 use super::progress::Bar;
+use super::replay::ReplayFlags;
+use super::training::Training;
 use super::{Output, print, tell};
 use crate::api::status::LoadForecast;
 use crate::forecast::{self, BacktestRow};
 use crate::history::{MISSED_STEPS, Span, Tick};
-use crate::report::{Rows, table};
+use crate::report::{Replayed, Rows, page, table};
 
 #[derive(Args)]
 pub struct Backtest {
@@ -29,13 +32,22 @@ pub struct Backtest {
     /// Write every forecast to this CSV file
     #[arg(long, value_name = "FILE")]
     forecasts: Option<PathBuf>,
+    /// Write an HTML page with the verdict, the errors and the replay
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    training: Training,
+    #[command(flatten)]
+    replay: ReplayFlags,
 }
 
 impl Backtest {
     pub fn run(self) -> Result<()> {
         let out = self.forecasts.as_deref().map(Output::open).transpose()?;
+        let (report, device) = (self.report.as_deref().map(Output::open).transpose()?, self.training.device()?);
+        self.replay.check()?;
         let Loaded { history, plan, method, .. } = self.input.load(Extent::Beyond(self.train))?;
         let (ticks, horizon) = (history.ticks().unwrap_or_default(), plan.settings.horizon);
         let first = ticks.start + history.grid.steps_in(self.train).max(1) as Tick - 1;
@@ -60,12 +72,13 @@ impl Backtest {
         let mut known = history.clone();
         known.keep((first + 1).saturating_sub_unsigned(memory as u64)..first + 1);
         let mut rows = out.as_ref().map(|out| Rows::new(&out.file, plan.step)).transpose()?;
-        let mut scores = Vec::new();
+        let (mut scores, mut replay, mut totals, total) = (Vec::new(), None, Vec::new(), history.summed());
         for method in if self.method.is_empty() { vec![method] } else { self.method } {
-            let (ready, name) = (method.prepare_or_stand_in(&known, &plan.settings)?, method.name());
-            let (bar, mut written) = (Bar::new("Forecasting"), Ok(()));
+            let (start, name) = (Instant::now(), method.name());
+            let ready = method.prepare_or_stand_in(&known, &self.training.settings(&plan), &device)?;
+            let (trained, bar, mut written) = (start.elapsed(), Bar::new("Forecasting"), Ok(()));
             bar.0.set_length((history.vms.len() * history.loads.len() * backtest.origins.len()) as u64);
-            let score = backtest.run(ready.forecaster(), |BacktestRow { vm, load, origin, prediction }| {
+            let scored = backtest.run(ready.forecaster(), |BacktestRow { vm, load, origin, prediction }| {
                 bar.0.inc(1);
                 if let Some(rows) = rows.as_mut().filter(|_| written.is_ok()) {
                     let values = LoadForecast::new(&prediction, load, &plan);
@@ -74,10 +87,36 @@ impl Backtest {
                 }
             })?;
             written?;
-            scores.push((name, score.context("no VM has samples both before and after an origin")?));
+            drop(bar);
+            let [trained, forecast] = [trained, start.elapsed() - trained].map(|time| time.as_secs_f64());
+            tell(format_args!("{name} trained in {trained:.3} s, and forecast in {forecast:.3} s"));
+
+            if replay.is_none() && !method.is_rival() {
+                let compared = self.replay.run(&known, &total, ready.forecaster(), &plan, memory)?;
+                replay = compared.map(|(load, comparison)| Replayed { method: name.clone(), load, comparison });
+            }
+            if report.is_some() && scores.is_empty() {
+                // End to end, so that the bands join up.
+                let joined = forecast::Backtest { memory, ..forecast::Backtest::new(&total, first, horizon, horizon) };
+                joined.run(ready.forecaster(), |row| totals.push(row))?;
+            }
+            scores.push((name, scored.context("no VM has samples both before and after an origin")?));
         }
         rows.map(Rows::finish).transpose()?;
         out.map(|out| out.finish(&[])).transpose()?;
-        print(table::scores(&scores))
+        if let Some(report) = report {
+            let origins = &backtest.origins;
+            let page = page::Page {
+                history: &history,
+                total: &total,
+                origins,
+                scores: &scores,
+                totals: &totals,
+                replay: replay.as_ref(),
+            };
+            report.finish(page.html().as_bytes())?;
+        }
+        print(table::scores(&scores.iter().map(|(name, scored)| (name.clone(), scored.all)).collect::<Vec<_>>()))?;
+        replay.map_or(Ok(()), |replay| print(format_args!("\n{}", table::replay(&replay))))
     }
 }

@@ -8,9 +8,12 @@ use clap::{Args, ValueEnum};
 
 use super::input::{Extent, Input, Loaded};
 use super::method::{Method, Ready};
-use super::{Output, print, tell};
+use super::output::draw;
+use super::training::Training;
+use super::{Output, print};
 use crate::api::{self, Status};
-use crate::forecast::{self, Model, Settings};
+use crate::forecast::{self, Model, Outlook, Settings};
+use crate::report::plot::Canvas;
 use crate::report::{Rows, plot, table};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -37,6 +40,8 @@ pub struct Forecast {
     plot: Option<PathBuf>,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    training: Training,
 }
 
 fn read_model(path: &Path) -> Result<Model> {
@@ -47,6 +52,7 @@ fn read_model(path: &Path) -> Result<Model> {
 impl Forecast {
     pub fn run(self) -> Result<()> {
         let svg = self.plot.as_deref().filter(|path| *path != "-").map(Output::open).transpose()?;
+        let device = self.training.device()?;
         let saved = self.model.as_deref().map(read_model).transpose()?;
         let Loaded { history, findings, plan, method } =
             self.input.load(Extent::Recent(saved.as_ref().map(|model| &model.summary)))?;
@@ -58,21 +64,23 @@ impl Forecast {
                 }
                 (
                     if trained == forecast::Method::Fleet { Method::Fleet } else { Method::PerVm },
-                    Ready::Trained(Box::new(model)),
+                    Ready::Model(Box::new(model)),
                 )
             }
             None => {
                 let method = self.method.unwrap_or(method);
-                (method, method.prepare_or_stand_in(&history, &plan.settings)?)
+                (method, method.prepare_or_stand_in(&history, &self.training.settings(&plan), &device)?)
             }
         };
-        let status = api::publish(&history, ready.forecaster(), ready.model(), &plan)?;
+        let outlook = Outlook::new(&history, ready.forecaster(), plan.settings.horizon)?;
+        let status =
+            api::publish(&history, &outlook.context("there is no sample to forecast from")?, ready.model(), &plan);
         let status = Status { skipped: findings.skipped, warnings: findings.warnings, ..status };
         let forecast = status.forecast.as_ref().context("there is no sample to forecast from")?;
 
         let in_terminal = self.plot.is_some() && svg.is_none();
         if let Some(svg) = svg {
-            svg.finish(plot::svg(&history, forecast).as_bytes())?;
+            svg.finish(plot::forecast(&history, forecast, Canvas::Svg).as_bytes())?;
         }
         match self.output {
             Format::Table => {
@@ -99,12 +107,10 @@ impl Forecast {
             }
         }
         if in_terminal {
-            let drawing =
-                plot::terminal(&history, forecast, usize::from(console::Term::stdout().size().1).clamp(60, 120));
-            let drawing =
-                if console::colors_enabled() { drawing.as_str().into() } else { console::strip_ansi_codes(&drawing) };
-            // A drawing must not end up inside JSON or CSV.
-            if self.output == Format::Table { print(format_args!("\n{drawing}"))? } else { tell(drawing) }
+            draw(
+                |columns| plot::forecast(&history, forecast, Canvas::Terminal(columns)),
+                self.output == Format::Table,
+            )?;
         }
         Ok(())
     }
@@ -120,15 +126,17 @@ pub struct Train {
     method: Option<Method>,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    training: Training,
 }
 
 impl Train {
     pub fn run(self) -> Result<()> {
-        let out = Output::open(&self.out)?;
+        let (out, device) = (Output::open(&self.out)?, self.training.device()?);
         let Loaded { history, plan, method, .. } = self.input.load(Extent::Recent(None))?;
         let method = self.method.unwrap_or(method);
-        let Ready::Trained(model) = method.prepare(&history, &plan.settings)? else {
-            bail!("{} has nothing to train; use --method fleet or --method per-vm", method.name());
+        let Ready::Model(model) = method.prepare(&history, &self.training.settings(&plan), &device)? else {
+            bail!("{} has no model to save; use --method fleet or --method per-vm", method.name());
         };
         out.finish(&model.to_bytes())?;
         print(table::model(&api::model_status(&model)))

@@ -8,20 +8,23 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use url::Url;
 
+use super::connection::Connection;
+use super::file_flags::FileFlags;
 use super::progress::Bar;
 use super::tell;
-use crate::api::spec::LoadSpec;
+use crate::api::spec::{Exporter, LoadSpec};
 use crate::api::{Findings, Plan, Spec};
 use crate::forecast::Summary;
 use crate::history::{History, Load, Span};
-use crate::source::prometheus::{Client, Feed};
-use crate::source::{MOST_VALUES, Reading, example, files};
+use crate::source::files::Files;
+use crate::source::prometheus::{Feed, Pool};
+use crate::source::{MOST_VALUES, Reading, example};
 
 const SHOWN_FINDINGS: usize = 20;
 
 #[derive(Args)]
 pub struct Input {
-    /// CSV files or folders, plain or gzipped, with the columns timestamp,vm,<load>...
+    /// Tables such as timestamp,vm,cpu,memory or saved Prometheus replies: files, folders, gzip, or - for standard input
     #[arg(value_name = "SOURCE", required_unless_present_any = ["prometheus", "example", "manifest"])]
     paths: Vec<PathBuf>,
     /// Read from this Prometheus
@@ -37,6 +40,12 @@ pub struct Input {
     /// Take the settings from a VmLoadForecaster; flags override it
     #[arg(short = 'f', long, value_name = "FILE", help_heading = "Settings")]
     manifest: Option<PathBuf>,
+    /// The exporter to read from Prometheus [default: NodeExporter]
+    #[arg(long, value_parser = exporter, value_name = "NAME", help_heading = "Settings")]
+    exporter: Option<Exporter>,
+    /// A Prometheus label that the VMs' series must have; may be repeated
+    #[arg(long, value_parser = super::pair, value_name = "LABEL=VALUE", help_heading = "Settings")]
+    match_label: Vec<(String, String)>,
     /// The loads to forecast [default: every column of a file; cpu,memory from Prometheus]
     #[arg(long, value_delimiter = ',', value_name = "NAMES", help_heading = "Settings")]
     loads: Option<Vec<String>>,
@@ -64,12 +73,10 @@ pub struct Input {
     /// The same seed and data give the same model [default: 0]
     #[arg(long, allow_negative_numbers = true, help_heading = "Settings")]
     seed: Option<i64>,
-    /// Training steps for each network [default: the method's]
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=10_000_000), help_heading = "Settings")]
-    steps: Option<u32>,
-    /// Samples in a training step, up to 4096 [default: the method's]
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=4_096), help_heading = "Settings")]
-    batch_size: Option<u32>,
+    #[command(flatten)]
+    file_flags: FileFlags,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 pub struct Loaded {
@@ -83,6 +90,8 @@ pub struct Loaded {
 pub enum Extent<'a> {
     /// The last `--history`, with a model's settings as the defaults.
     Recent(Option<&'a Summary>),
+    /// All of a file unless `--history` is given, and that from Prometheus.
+    Whole,
     /// All of a file, or a week more than this from Prometheus.
     Beyond(Span),
 }
@@ -100,14 +109,14 @@ impl Input {
                 spec.loads = if chosen_loads { spec.loads } else { model.loads.iter().map(own).collect() };
                 chosen_loads = true;
             }
-            Extent::Recent(None) | Extent::Beyond(_) => {}
+            Extent::Recent(None) | Extent::Whole | Extent::Beyond(_) => {}
         }
         self.apply_flags(&mut spec);
         if let Extent::Beyond(span) = extent {
             spec.history = Span::from_seconds(span.seconds() + 7 * 86_400).min(Span::from_days(400)).into();
         }
 
-        let (mut reading, mut plan) = if self.example {
+        let (mut reading, plan) = if self.example {
             let plan = Plan::new(&spec)?;
             (Reading::new(example::fleet(6, plan.step, plan.history, example::END)), plan)
         } else if self.paths.is_empty() {
@@ -116,15 +125,13 @@ impl Input {
         } else {
             self.read_files(spec.clone(), chosen_loads || self.loads.is_some())?
         };
-        (plan.settings.steps, plan.settings.batch_size) =
-            (self.steps.map(|steps| steps as usize), self.batch_size.map(|size| size as usize));
 
         // Before the cut, so that a VM that ended long ago is still reported.
         let findings = Findings::of(&reading, &plan.selection.names);
-        if let Extent::Recent(_) = extent {
+        if matches!((extent, self.history), (Extent::Recent(_), _) | (Extent::Whole, Some(_))) {
             reading.history.keep_last(plan.history);
         }
-        describe(&reading.history, &findings)?;
+        describe(&reading, &findings)?;
         Ok(Loaded { history: reading.history, findings, plan, method: spec.method.into() })
     }
 
@@ -134,6 +141,8 @@ impl Input {
                 |name: &String| spec.loads.iter().find(|load| load.name.eq_ignore_ascii_case(name.trim())).cloned();
             spec.loads = names.iter().map(|name| load(name).unwrap_or_else(|| LoadSpec::named(name.trim()))).collect();
         }
+        spec.targets.exporter = self.exporter.unwrap_or(spec.targets.exporter);
+        spec.targets.match_labels.extend(self.match_label.clone());
         spec.step = self.step.map(Into::into).or(spec.step.take());
         spec.horizon = self.horizon.map(Into::into).or(spec.horizon.take());
         spec.history = self.history.map_or(spec.history.clone(), Into::into);
@@ -152,7 +161,8 @@ impl Input {
         // A column needs no query, and may have any name.
         spec.loads = Spec::default().loads;
         let asked = Plan::new(&spec)?;
-        let read = |step| files::read(&self.paths, chosen_loads.then_some(&loads), step);
+        let (files, hints) = (Files::open(&self.paths)?, self.file_flags.hints(chosen_loads.then_some(loads)));
+        let read = |step| files.read(&hints, step);
         let mut reading = read(spec.step.is_some().then_some(asked.step))?;
         // The files' own step serves, unless the horizon would have too many of it.
         if asked.step.times(asked.settings.horizon as i64).steps_of(reading.history.grid.step) > Plan::MOST_STEPS {
@@ -169,22 +179,30 @@ impl Input {
         let url = self.prometheus.clone().or(from_manifest);
         let url = url.context("the manifest names no Prometheus; pass --prometheus URL, or CSV files")?;
         ensure!(["http", "https"].contains(&url.scheme()), "the URL of Prometheus must start with http:// or https://");
-        let client = Client::new(Client::http()?, url);
-        let mut feed = Feed::new(client, plan.selection.clone(), plan.step, plan.history, plan.delay, MOST_VALUES);
+        let client = Pool::default().client(&url, &self.connection.credentials(&spec.prometheus)?)?;
+        let mut feed = Feed::new(plan.selection.clone(), plan.step, plan.history, plan.delay, MOST_VALUES);
         let bar = Bar::new("Reading");
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            feed.catch_up(self.until.map_or_else(Timestamp::now, |until| until + plan.delay.duration())).await?;
+            feed.catch_up(&client, self.until.map_or_else(Timestamp::now, |until| until + plan.delay.duration()))
+                .await?;
             let steps = plan.history.steps_of(plan.step);
             bar.0.set_length(steps as u64);
             while !feed.missing().is_empty() {
                 bar.0.set_position(steps.saturating_sub(feed.missing().count()) as u64);
-                feed.backfill().await?;
+                feed.backfill(&client).await?;
             }
             let nothing = feed.reading().history.vms.is_empty() && feed.reading().faults.is_empty();
-            ensure!(!nothing, "{}", feed.no_series());
+            ensure!(!nothing, "{}", feed.no_series(&client));
             Ok(feed.into_reading())
         })
     }
+}
+
+fn exporter(text: &str) -> Result<Exporter, String> {
+    use Exporter::*;
+    let all = [NodeExporter, WindowsExporter, KubeVirt, Libvirt, VMware, Proxmox, CAdvisor];
+    let meant = |exporter: &Exporter| format!("{exporter:?}").eq_ignore_ascii_case(&text.replace(['-', '_'], ""));
+    all.into_iter().find(meant).ok_or_else(|| format!("it must be one of {all:?}"))
 }
 
 /// The spec of the one forecaster among a file's documents.
@@ -206,11 +224,14 @@ fn read_manifest(path: &Path) -> Result<Spec> {
 }
 
 /// Says what was read and what was left out. Fails if nothing is left.
-fn describe(history: &History, findings: &Findings) -> Result<()> {
+fn describe(Reading { history, notes, .. }: &Reading, findings: &Findings) -> Result<()> {
     for (word, list) in [("skipped", &findings.skipped), ("warning:", &findings.warnings)] {
         list.iter().take(SHOWN_FINDINGS).for_each(|finding| tell(format_args!("{word} {finding}")));
         if list.len() > SHOWN_FINDINGS {
-            tell(format_args!("{word} {} more; -o json lists them all", list.len() - SHOWN_FINDINGS));
+            tell(format_args!(
+                "{word} {} more; `vmforecast inspect -o json` lists them all",
+                list.len() - SHOWN_FINDINGS
+            ));
         }
     }
     let ticks = history.ticks().context("there is no usable sample to forecast from")?;
@@ -218,5 +239,6 @@ fn describe(history: &History, findings: &Findings) -> Result<()> {
     let (vms, grid) = (history.vms.len(), history.grid);
     let (plural, from, to) = (if vms == 1 { "" } else { "s" }, grid.time(ticks.start), grid.time(ticks.end - 1));
     tell(format_args!("Read {loads} of {vms} VM{plural}, every {} from {from} to {to}", grid.step));
+    notes.iter().for_each(|note| tell(format_args!("note: {note}")));
     Ok(())
 }

@@ -3,8 +3,9 @@
 use clap::ValueEnum;
 
 use crate::api::spec;
-use crate::forecast::{self, Baseline, Fleet, Forecaster, Model, Settings};
+use crate::forecast::{self, Baseline, Fleet, Forecaster, Model, Rival, Rivals, Settings, Workplace};
 use crate::history::History;
+use crate::nn::Device;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Method {
@@ -18,6 +19,16 @@ pub enum Method {
     LastValue,
     /// Repeat last week, or else yesterday
     Seasonal,
+    /// Ridge regression on the last steps
+    Linear,
+    /// ARIMA, with the orders that do best
+    Arima,
+    /// Smoothing of level, trend and season
+    HoltWinters,
+    /// Support vector regression
+    Svr,
+    /// A bidirectional LSTM for each load
+    Bilstm,
 }
 
 impl From<spec::Method> for Method {
@@ -31,20 +42,21 @@ impl From<spec::Method> for Method {
 
 /// Something that forecasts.
 pub enum Ready {
-    Trained(Box<Model>),
-    Untrained(Box<dyn Forecaster>),
+    /// It can be saved.
+    Model(Box<Model>),
+    Other(Box<dyn Forecaster>),
 }
 
 impl Ready {
     pub fn forecaster(&self) -> &dyn Forecaster {
         match self {
-            Self::Trained(model) => &**model,
-            Self::Untrained(forecaster) => &**forecaster,
+            Self::Model(model) => &**model,
+            Self::Other(forecaster) => &**forecaster,
         }
     }
 
     pub fn model(&self) -> Option<&Model> {
-        if let Self::Trained(model) = self { Some(model) } else { None }
+        if let Self::Model(model) = self { Some(model) } else { None }
     }
 }
 
@@ -53,26 +65,43 @@ impl Method {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
+    /// These go through a whole series for each call, which rules out a step-by-step replay.
+    pub fn is_rival(self) -> bool {
+        matches!(self, Self::Linear | Self::Arima | Self::HoltWinters | Self::Svr | Self::Bilstm)
+    }
+
     /// Trains, if this method does.
-    pub fn prepare(self, history: &History, settings: &Settings) -> forecast::Result<Ready> {
+    pub fn prepare(self, history: &History, settings: &Settings, device: &Device) -> forecast::Result<Ready> {
+        let progress = &super::progress::Bar::new("Training");
+        let rival = |rival| Ok(Ready::Other(Box::new(Rivals::train(rival, history, settings, progress))));
         let method = match self {
+            Self::Linear => return rival(Rival::Linear),
+            Self::Arima => return rival(Rival::Arima),
+            Self::HoltWinters => return rival(Rival::HoltWinters),
+            Self::Svr => return rival(Rival::Svr),
+            Self::Bilstm => return rival(Rival::BiLstm),
             Self::Fleet => forecast::Method::Fleet,
             Self::PerVm => forecast::Method::PerVm,
-            Self::Pretrained => return Ok(Ready::Untrained(Box::new(Fleet::pretrained(settings.window)))),
-            Self::LastValue => return Ok(Ready::Untrained(Box::new(Baseline::LastValue))),
-            Self::Seasonal => return Ok(Ready::Untrained(Box::new(Baseline::Seasonal))),
+            Self::Pretrained => return Ok(Ready::Other(Box::new(Fleet::pretrained(settings.window)))),
+            Self::LastValue => return Ok(Ready::Other(Box::new(Baseline::LastValue))),
+            Self::Seasonal => return Ok(Ready::Other(Box::new(Baseline::Seasonal))),
         };
-        let progress = super::progress::Bar::new("Training");
-        Ok(Ready::Trained(Box::new(Model::train(history, &Settings { method, ..settings.clone() }, None, &progress)?)))
+        let workplace = Workplace { device: device.clone(), progress, ..Workplace::default() };
+        Ok(Ready::Model(Box::new(Model::train(history, &Settings { method, ..settings.clone() }, None, &workplace)?)))
     }
 
     /// With too little history to train on, falls back as the operator does, and says so.
-    pub fn prepare_or_stand_in(self, history: &History, settings: &Settings) -> forecast::Result<Ready> {
-        match self.prepare(history, settings) {
+    pub fn prepare_or_stand_in(
+        self,
+        history: &History,
+        settings: &Settings,
+        device: &Device,
+    ) -> forecast::Result<Ready> {
+        match self.prepare(history, settings, device) {
             Err(error @ forecast::Error::TooLittleHistory { .. }) => {
                 let stand_in = if self == Self::Fleet { Self::Pretrained } else { Self::LastValue };
                 super::tell(format_args!("warning: {error}; using --method {}", stand_in.name()));
-                stand_in.prepare(history, settings)
+                stand_in.prepare(history, settings, device)
             }
             prepared => prepared,
         }

@@ -1,20 +1,27 @@
 //! The command line: arguments, progress and exit codes.
 
 mod backtest;
+mod connection;
+mod file_flags;
 mod forecast;
 mod input;
+mod inspect;
 mod method;
+mod output;
 mod pretrain;
 mod progress;
+mod replay;
 mod serve;
+mod training;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use self::output::Output;
 
 /// Forecasts the loads of virtual machines, so that capacity is there before it is needed.
 #[derive(Parser)]
@@ -35,8 +42,10 @@ enum Command {
     Train(forecast::Train),
     /// Train on the start of the data, and score forecasts on the rest
     Backtest(backtest::Backtest),
+    /// Show what was read, its gaps, and how the loads depend on each other
+    Inspect(inspect::Inspect),
     /// Run the Kubernetes operator
-    Operator(serve::Operator),
+    Operator(Box<serve::Operator>),
     /// Print the CustomResourceDefinition
     Crd,
     /// Print a completion script for a shell
@@ -70,6 +79,7 @@ fn run(arguments: Arguments) -> Result<()> {
         Command::Forecast(command) => command.run(),
         Command::Train(command) => command.run(),
         Command::Backtest(command) => command.run(),
+        Command::Inspect(command) => command.run(),
         Command::Operator(command) => command.run(),
         Command::Job(command) => command.run(),
         Command::Pretrain(command) => command.run(),
@@ -92,37 +102,7 @@ fn tell(text: impl std::fmt::Display) {
     writeln!(io::stderr().lock(), "{text}").ok();
 }
 
-/// A file that replaces its target only once it is whole. It is opened before the work starts, so
-/// that a wrong path fails at once.
-struct Output<'a> {
-    path: &'a Path,
-    file: std::fs::File,
-    /// `None` for a device or a pipe, which is written directly.
-    draft: Option<tempfile::TempPath>,
-}
-
-impl<'a> Output<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
-        let open = || {
-            if path.exists() && !path.is_file() {
-                return Ok((std::fs::File::create(path)?, None));
-            }
-            let folder = path.parent().unwrap_or(Path::new("."));
-            let draft = tempfile::Builder::new()
-                .prefix(".vmforecast")
-                .make_in(folder, |path| std::fs::File::create_new(path))?;
-            let (file, draft) = draft.into_parts();
-            io::Result::Ok((file, Some(draft)))
-        };
-        let (file, draft) = open().with_context(|| format!("can't write {}", path.display()))?;
-        Ok(Self { path, file, draft })
-    }
-
-    fn finish(mut self, rest: &[u8]) -> Result<()> {
-        let written =
-            self.file.write_all(rest).and_then(|()| Ok(self.draft.map_or(Ok(()), |draft| draft.persist(self.path))?));
-        written.with_context(|| format!("can't write {}", self.path.display()))?;
-        tell(format_args!("Wrote {}", self.path.display()));
-        Ok(())
-    }
+/// For flags such as `--column cpu=Busy`.
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into())).ok_or("write it as NAME=VALUE")
 }

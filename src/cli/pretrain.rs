@@ -10,7 +10,7 @@ use super::{Output, print};
 use crate::forecast::{Pretraining, pretrain};
 use crate::history::Span;
 use crate::report::table;
-use crate::source::files;
+use crate::source::files::{Files, Hints};
 
 #[derive(Args)]
 pub struct Pretrain {
@@ -35,7 +35,7 @@ impl Pretrain {
     pub fn run(self) -> Result<()> {
         let Self { traces, out, steps, rate, seed } = self;
         let out = Output::open(&out)?;
-        let history = files::read(&traces, None, Some(Span::from_minutes(5)))?.history;
+        let history = Files::open(&traces)?.read(&Hints::default(), Some(Span::from_minutes(5)))?.history;
         ensure!(history.origin().is_some(), "the traces hold no sample");
         let (weights, score) =
             pretrain(history, Pretraining { steps, batch_size: 128, rate, seed }, &Bar::new("Pretraining"))?;

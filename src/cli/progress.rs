@@ -19,7 +19,7 @@ impl Progress for Bar {
         self.0.set_length(steps as u64);
     }
 
-    fn advance(&self) {
-        self.0.inc(1);
+    fn advance(&self, steps: usize) {
+        self.0.inc(steps as u64);
     }
 }

@@ -1,6 +1,7 @@
 //! `vmforecast operator`, and the `job` that it starts.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,7 +9,9 @@ use clap::Args;
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use crate::operator::{self, Config, JobTemplate};
+use super::training::DeviceName;
+use crate::forecast::Shard;
+use crate::operator::{self, Config, JobTemplate, Sources};
 
 #[derive(Args)]
 pub struct Operator {
@@ -21,15 +24,39 @@ pub struct Operator {
     /// Prometheus, for forecasters that name none
     #[arg(long, value_name = "URL", env = "VMFORECAST_PROMETHEUS_URL", hide_env_values = true)]
     prometheus: Option<Url>,
-    /// A URL outside the cluster that forecasters may name, with the paths below it
+    /// A header for that Prometheus
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = super::pair)]
+    headers: Vec<(String, String)>,
+    /// A folder with its credentials, under the keys of a forecaster's Secret
+    #[arg(long, value_name = "FOLDER")]
+    credentials: Option<PathBuf>,
+    /// A URL that forecasters may name, with the paths below it
     #[arg(long = "allow-url", value_name = "URL")]
     allowed_urls: Vec<Url>,
-    /// The training Jobs' image, pullPolicy, pullSecrets and resources, as JSON
+    /// Let forecasters name any Service of the cluster
+    #[arg(long)]
+    allow_services: bool,
+    /// The training Jobs' image, pullPolicy, pullSecrets, resources and gpu, as JSON
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<JobTemplate>(text))]
     jobs: JobTemplate,
-    /// The most values that one forecaster's history may hold, at 4 bytes each
-    #[arg(long, value_name = "COUNT", default_value_t = 100_000_000)]
-    max_history_values: usize,
+    /// The memory limit to stay within
+    #[arg(long, value_name = "BYTES", env = "VMFORECAST_MEMORY", default_value_t = 1 << 30)]
+    memory: usize,
+    /// Watch only this namespace; may be repeated
+    #[arg(long = "namespace", value_name = "NAME")]
+    namespaces: Vec<String>,
+    /// The Lease, in the operator's own namespace, by which its replicas elect a leader
+    #[arg(long, value_name = "NAME", default_value = "vmforecast")]
+    lease: String,
+    /// Serve up to so many gauges for single VMs
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    vm_series: usize,
+    /// Serve the external metrics API, with tls.crt and tls.key from this folder
+    #[arg(long, value_name = "FOLDER")]
+    external_metrics: Option<PathBuf>,
+    /// The address for that API
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
+    external_metrics_listen: SocketAddr,
 }
 
 #[derive(Args)]
@@ -39,6 +66,12 @@ pub struct Job {
     url: String,
     #[arg(long)]
     token_file: PathBuf,
+    #[arg(long)]
+    device: DeviceName,
+    #[arg(long)]
+    shards: NonZeroU32,
+    #[arg(long, env = "JOB_COMPLETION_INDEX", default_value_t = 0)]
+    shard: u32,
 }
 
 fn start_logging() {
@@ -53,20 +86,46 @@ fn start_logging() {
 impl Operator {
     pub fn run(self) -> Result<()> {
         start_logging();
-        let Self { listen, own_url, prometheus, allowed_urls, jobs, max_history_values } = self;
-        let config = Config { listen, own_url, prometheus, allowed_urls, jobs, max_history_values };
+        let Self {
+            listen,
+            own_url,
+            prometheus,
+            credentials,
+            allowed_urls,
+            allow_services,
+            jobs,
+            memory,
+            namespaces,
+            lease,
+            vm_series,
+            ..
+        } = self;
+        let sources = Sources {
+            prometheus,
+            headers: self.headers.into_iter().collect(),
+            credentials,
+            allowed_urls,
+            allow_services,
+        };
+        let external_metrics = self.external_metrics.map(|folder| (self.external_metrics_listen, folder));
+        let config = Config { listen, own_url, sources, jobs, memory, namespaces, lease, vm_series, external_metrics };
         // Two, so that the endpoints answer while a reply is being decoded.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        runtime.block_on(operator::run(config))
+        let stopped = runtime.block_on(operator::run(config));
+        runtime.shutdown_background();
+        stopped
     }
 }
 
 impl Job {
     pub fn run(self) -> Result<()> {
         start_logging();
-        // Kubernetes copies this file into the pod's status, where the operator reads it.
-        operator::work(&self.url, &self.token_file).inspect_err(|error| {
-            std::fs::write("/dev/termination-log", format!("{error:#}")).ok();
-        })
+        let shard = Shard { index: self.shard, count: self.shards.get() };
+        self.device.open().and_then(|device| operator::work(&self.url, &self.token_file, device, shard)).inspect_err(
+            |error| {
+                // Kubernetes copies this file into the pod's status, where the operator reads it.
+                std::fs::write("/dev/termination-log", format!("{error:#}")).ok();
+            },
+        )
     }
 }

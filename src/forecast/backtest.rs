@@ -22,6 +22,15 @@ pub struct BacktestRow<'a> {
     pub prediction: Prediction,
 }
 
+#[derive(Clone, Debug)]
+pub struct Scored {
+    pub all: Score,
+    /// For each step ahead.
+    pub by_step: Vec<Option<Score>>,
+    /// With each one's VM and load.
+    pub by_series: Vec<(String, String, Score)>,
+}
+
 impl<'a> Backtest<'a> {
     /// Origins from `first` on, `stride` apart, while a whole horizon of data remains.
     pub fn new(history: &'a History, first: Tick, stride: usize, horizon: usize) -> Self {
@@ -30,30 +39,43 @@ impl<'a> Backtest<'a> {
     }
 
     /// Scores a forecaster, and hands each forecast to `keep`, in order of VM, load and origin.
-    pub fn run(&self, forecaster: &dyn Forecaster, mut keep: impl FnMut(BacktestRow<'a>)) -> Result<Option<Score>> {
+    pub fn run(&self, forecaster: &dyn Forecaster, mut keep: impl FnMut(BacktestRow<'a>)) -> Result<Option<Scored>> {
         let vms: Vec<_> = self.history.vms.iter().map(|vm| Subject::vm(self.history, vm)).collect();
         let mut scored = Vec::new();
         // A few VMs at a time bound the memory.
         for vms in vms.chunks(4 * rayon::current_num_threads()) {
             let parts: Result<Vec<_>> = vms.par_iter().map(|&vm| self.run_vm(forecaster, vm)).collect();
-            for (rows, errors) in parts? {
+            for (vm, (rows, errors)) in vms.iter().zip(parts?) {
                 rows.into_iter().for_each(&mut keep);
-                scored.extend(errors);
+                scored.extend(vm.loads.iter().zip(errors).map(|(load, errors)| (vm.name, &load.name, errors)));
             }
         }
-        Ok(Score::of(scored))
+        let sum =
+            |errors: &[Beside]| errors.iter().fold(Beside::default(), |sum, step| (sum.0 + step.0, sum.1 + step.1));
+        let series = |(vm, load, errors): &(&str, &String, Vec<Beside>)| {
+            Some((vm.to_string(), load.to_string(), Score::of([sum(errors)])?))
+        };
+        Ok(Score::of(scored.iter().map(|(.., errors)| sum(errors))).map(|all| Scored {
+            all,
+            by_step: (0..self.horizon).map(|step| Score::of(scored.iter().map(|(.., errors)| errors[step]))).collect(),
+            by_series: scored.iter().filter_map(series).collect(),
+        }))
     }
 
-    fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Beside>)> {
+    /// The errors are by load and step.
+    fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Vec<Beside>>)> {
         let cases = self.origins.iter().flat_map(|&origin| Case::all(vm, origin));
         let cases: Vec<Case> = cases.map(|case| Case { memory: self.memory, ..case }).collect();
         let mut answered: Vec<_> = cases.iter().zip(forecaster.predict_all(&cases, self.horizon)?).collect();
         answered.sort_by_key(|(case, _)| case.load);
-        let mut errors = vec![Beside::default(); vm.loads.len()];
+        let mut errors = vec![vec![Beside::default(); self.horizon]; vm.loads.len()];
         let rows = answered.into_iter().map(|(case, prediction)| {
-            let (ours, naive) = &mut errors[case.load];
-            *ours = *ours + Errors::of(case, &prediction.steps);
-            *naive = *naive + Errors::of(case, &Baseline::LastValue.predict_one(case, self.horizon).steps);
+            let last_value = Baseline::LastValue.predict_one(case, self.horizon);
+            for (step, (ours, naive)) in errors[case.load].iter_mut().enumerate() {
+                let before = Case { origin: case.origin + step as Tick, ..*case };
+                *ours = *ours + Errors::of(&before, &prediction.steps[step..=step]);
+                *naive = *naive + Errors::of(&before, &last_value.steps[step..=step]);
+            }
             BacktestRow { vm: vm.name, load: case.bounds(), origin: case.origin, prediction }
         });
         Ok((rows.collect(), errors))

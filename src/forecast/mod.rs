@@ -4,12 +4,16 @@ mod backtest;
 mod baseline;
 mod container;
 mod fleet;
+mod inspection;
+mod ledger;
 mod mic;
 mod model;
 mod outlook;
 mod per_vm;
 mod prediction;
 mod pretrain;
+mod replay;
+mod rivals;
 mod score;
 mod settings;
 mod sfe;
@@ -19,21 +23,25 @@ mod training;
 #[cfg(test)]
 mod tests;
 
-pub use backtest::{Backtest, BacktestRow};
+pub use backtest::{Backtest, BacktestRow, Scored};
 pub use baseline::Baseline;
 pub use container::FileError;
 pub use fleet::Fleet;
+pub use inspection::{Dependence, MIC_BINS, MIC_WINDOW, Statistics};
+pub use ledger::{Accuracy, Ledger};
 pub use mic::mic;
 pub use model::{Model, Outcome, Summary, Validation, Variant};
 pub use outlook::Outlook;
 pub use per_vm::architecture as per_vm_architecture;
 pub use prediction::{Forecaster, Prediction, Source, Step};
 pub use pretrain::{Pretraining, pretrain};
+pub use replay::{Comparison, Pool, Reactive, Replay, Run};
+pub use rivals::{Rival, Rivals};
 pub use score::Score;
-pub use settings::{Method, Settings};
+pub use settings::{Method, Settings, Sfe, Trial};
 pub use sfe::dependence;
 pub use task::Task;
-pub use training::Progress;
+pub use training::{Progress, Shard, Workplace};
 
 use crate::history::Span;
 

@@ -6,7 +6,7 @@ use super::container::{Container, FileError, malformed};
 use super::fleet::{self, Fleet};
 use super::per_vm::{self, PerVm};
 use super::prediction::{Case, Forecaster, Prediction, Subject, Total};
-use super::{Baseline, Error, Method, Progress, Result, Settings};
+use super::{Baseline, Error, Method, Result, Settings, Shard, Workplace};
 use crate::history::{Grid, History, Load, Tick};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,11 @@ pub struct Validation {
 }
 
 impl Validation {
+    /// The error of the network that was kept.
+    pub fn best(&self) -> f64 {
+        [self.enhanced, self.pretrained, self.previous].into_iter().flatten().fold(self.plain, f64::min)
+    }
+
     pub fn variant(&self) -> Variant {
         if self.enhanced.is_some_and(|enhanced| enhanced < self.plain) { Variant::Enhanced } else { Variant::Plain }
     }
@@ -53,6 +58,8 @@ pub struct Summary {
     pub vms: usize,
     pub validation: Validation,
     pub outcome: Outcome,
+    /// What it was trained on.
+    pub device: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +81,7 @@ impl Model {
         history: &History,
         settings: &Settings,
         serving: Option<&Self>,
-        progress: &dyn Progress,
+        workplace: &Workplace,
     ) -> Result<Self> {
         Self::check_history(history, settings)?;
         let total = Total::of(history);
@@ -83,12 +90,13 @@ impl Model {
         let (networks, validation, outcome) = match settings.method {
             Method::Fleet => {
                 let serving = if let Some(Networks::Fleet(fleet)) = serving { Some(fleet) } else { None };
-                let (fleet, validation, outcome) = fleet::train(&subjects, settings, serving, progress)?;
+                let (fleet, validation, outcome) = fleet::train(&subjects, settings, serving, workplace)?;
                 (Networks::Fleet(fleet), validation, outcome)
             }
             Method::PerVm => {
                 let serving = if let Some(Networks::PerVm(networks)) = serving { Some(networks) } else { None };
-                let (networks, validation, outcome) = per_vm::train(&subjects, settings, serving, progress)?;
+                let networks = per_vm::train(&subjects, settings, serving, workplace)?;
+                let (validation, outcome) = networks.summary();
                 (Networks::PerVm(networks), validation, outcome)
             }
         };
@@ -100,8 +108,35 @@ impl Model {
             vms: subjects.len() - 1,
             validation,
             outcome,
+            device: workplace.device.name(),
         };
         Ok(Self { summary, networks })
+    }
+
+    /// One model from those of a `PerVm` fleet's shards. The VMs of a shard that is `missing` keep
+    /// the networks of `serving`.
+    pub fn join(shards: Vec<Self>, missing: &[Shard], serving: Option<&Self>) -> Option<Self> {
+        let mut shards = shards.into_iter();
+        let Self { summary, networks: Networks::PerVm(mut joined) } = shards.next()? else { return None };
+        let mut add = |model: &Self, shard| {
+            if let Networks::PerVm(networks) = &model.networks {
+                joined.add(networks, shard);
+            }
+        };
+        shards.for_each(|model| add(&model, Shard::WHOLE));
+        serving.into_iter().for_each(|model| missing.iter().for_each(|&shard| add(model, shard)));
+        let (validation, outcome) = joined.summary();
+        Some(Self { summary: Summary { validation, outcome, ..summary }, networks: Networks::PerVm(joined) })
+    }
+
+    /// What a shard needs of it.
+    pub fn only(&self, shard: Shard) -> std::borrow::Cow<'_, Self> {
+        let (Networks::PerVm(all), 2..) = (&self.networks, shard.count) else {
+            return std::borrow::Cow::Borrowed(self);
+        };
+        let mut own = PerVm::default();
+        own.add(all, shard);
+        std::borrow::Cow::Owned(Self { summary: self.summary.clone(), networks: Networks::PerVm(own) })
     }
 
     /// Fails unless there is enough history to train on.

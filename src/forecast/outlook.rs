@@ -15,6 +15,8 @@ pub struct Outlook {
     pub total: ByLoad,
     /// Only the VMs that are alive.
     pub vms: BTreeMap<String, ByLoad>,
+    /// The past that `total` was forecast from.
+    pub(super) sum: Total,
 }
 
 impl Outlook {
@@ -24,7 +26,7 @@ impl Outlook {
         let total = Total::of(history);
         let cases: Vec<Case> = total.and_live_vms(history).into_iter().flat_map(|vm| Case::all(vm, origin)).collect();
         let unknown = || vec![None; history.loads.len()];
-        let mut outlook = Self { origin, total: unknown(), vms: BTreeMap::new() };
+        let mut outlook = Self { origin, total: unknown(), vms: BTreeMap::new(), sum: total.clone() };
         for (case, prediction) in cases.iter().zip(forecaster.predict_all(&cases, horizon)?) {
             let loads = match case.subject.name {
                 "" => &mut outlook.total,
@@ -33,5 +35,14 @@ impl Outlook {
             loads[case.load] = Some(prediction);
         }
         Ok(Some(outlook))
+    }
+
+    /// A load's total at the origin.
+    pub fn measured(&self, load: usize) -> Option<f32> {
+        self.sum.series[load].get(self.origin)
+    }
+
+    pub(super) fn horizon(&self) -> usize {
+        self.total.iter().flatten().next().map_or(0, |prediction| prediction.steps.len())
     }
 }

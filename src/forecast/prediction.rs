@@ -26,9 +26,10 @@ impl<'a> Subject<'a> {
 }
 
 /// The sum over a fleet's VMs, which is forecast like one more VM.
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Total {
     loads: Vec<Load>,
-    series: Vec<Series>,
+    pub series: Vec<Series>,
 }
 
 impl Total {
@@ -36,10 +37,13 @@ impl Total {
         Self { loads: history.loads.iter().map(Load::summed).collect(), series: history.totals() }
     }
 
+    pub fn subject(&self, history: &History) -> Subject<'_> {
+        Subject { name: "", grid: history.grid, loads: &self.loads, series: &self.series }
+    }
+
     /// The total, followed by the VMs that are alive.
     pub fn and_live_vms<'a>(&'a self, history: &'a History) -> Vec<Subject<'a>> {
-        let total = Subject { name: "", grid: history.grid, loads: &self.loads, series: &self.series };
-        [total].into_iter().chain(history.live_vms().map(|vm| Subject::vm(history, vm))).collect()
+        [self.subject(history)].into_iter().chain(history.live_vms().map(|vm| Subject::vm(history, vm))).collect()
     }
 }
 

@@ -37,6 +37,20 @@ impl Errors {
         errors
     }
 
+    /// Makes these errors count for less beside later ones.
+    pub fn fade(&mut self, share: f64) {
+        let Self { count, pinball, squared, covered, floor } = self;
+        [count, pinball, squared, covered, floor].into_iter().for_each(|sum| *sum *= share);
+    }
+
+    pub fn rmse(&self) -> Option<f64> {
+        (self.count > 0.0).then(|| (self.squared / self.count).sqrt())
+    }
+
+    pub fn coverage(&self) -> f64 {
+        self.covered / self.count
+    }
+
     fn ratio(&self, ours: f64, theirs: f64) -> f64 {
         let floor = self.floor / self.count;
         // Without any floor, a series of zeros is left: no error there says anything.
@@ -99,7 +113,7 @@ impl Score {
             series: series.len(),
             pinball: mean(Errors::pinball_ratio),
             rmse: mean(Errors::rmse_ratio),
-            p90_covers: all.covered / all.count,
+            p90_covers: all.coverage(),
             worse_series: series.iter().filter(|(ours, naive)| ours.pinball_ratio(naive) > 1.05).count(),
         })
     }

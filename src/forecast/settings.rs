@@ -27,6 +27,39 @@ pub struct Settings {
     /// Training steps for each network; the method's own number if unset.
     pub steps: Option<usize>,
     pub batch_size: Option<usize>,
+    #[serde(default, skip_serializing_if = "Trial::is_usual")]
+    pub trial: Trial,
+}
+
+/// How the second network's samples are chosen. In each form, Δ is the share that is replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sfe {
+    /// Those with the lowest Φ are replaced.
+    #[default]
+    Paper,
+    /// The same, with Φ over four windows.
+    Long,
+    /// Any may be replaced, by draws in proportion to Φ.
+    Weighted,
+    /// Φ plays no part.
+    Random,
+}
+
+/// Departures from a method, to measure what its parts are worth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    pub sfe: Sfe,
+    /// Trains only this network, and serves it whatever validation says.
+    pub only: Option<super::Variant>,
+    /// A rival takes its usual setting.
+    pub no_search: bool,
+}
+
+impl Trial {
+    fn is_usual(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Random numbers that depend only on the seed and on what they are for, so neither the other VMs

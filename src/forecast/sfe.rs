@@ -3,7 +3,11 @@
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use rand::distr::weighted::WeightedIndex;
+
 use super::mic::{Ranked, Solver};
+use super::training::Samples;
+use super::{Settings, Sfe};
 
 /// Φ for each of `count` samples: the mean MIC over all pairs of loads in its window.
 ///
@@ -26,9 +30,27 @@ pub fn dependence(count: usize, length: usize, mut read: impl FnMut(usize, &mut 
     (0..count).map(phi).collect()
 }
 
+/// The second network's samples, as many as the first's.
+pub(super) fn enhanced(samples: &impl Samples, settings: &Settings, random: &mut impl Rng) -> Vec<usize> {
+    let count = samples.count();
+    let phi = |length| dependence(count, length, |sample, values| samples.window(sample, length, values));
+    match settings.trial.sfe {
+        Sfe::Paper => enhance(&phi(settings.window), settings.delta, random),
+        Sfe::Long => enhance(&phi(4 * settings.window), settings.delta, random),
+        Sfe::Random => enhance(&vec![0.0; count], settings.delta, random),
+        Sfe::Weighted => {
+            let weights = WeightedIndex::new(phi(settings.window)).ok();
+            let mut other = || {
+                weights.as_ref().filter(|_| random.random_bool(settings.delta)).map(|weights| random.sample(weights))
+            };
+            (0..count).map(|sample| other().unwrap_or(sample)).collect()
+        }
+    }
+}
+
 /// Keeps the share `1 - delta` of the samples with the highest Φ, then draws from those until there
 /// are as many as before.
-pub(super) fn enhance(phi: &[f32], delta: f64, random: &mut impl Rng) -> Vec<usize> {
+fn enhance(phi: &[f32], delta: f64, random: &mut impl Rng) -> Vec<usize> {
     let mut samples: Vec<usize> = (0..phi.len()).collect();
     // A short window has few distinct values of Φ. Without a shuffle, time would break the ties.
     samples.shuffle(random);

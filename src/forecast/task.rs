@@ -30,8 +30,8 @@ struct Page {
 }
 
 impl Task {
-    /// The page of the VMs whose names follow `after`.
-    pub fn page(settings: &Settings, history: &History, after: &str) -> Vec<u8> {
+    /// The page of the VMs whose names follow `after`. The task ends with the tick `through`.
+    pub fn page(settings: &Settings, history: &History, through: Tick, after: &str) -> Vec<u8> {
         let (mut vms, mut values) = (Vec::new(), Vec::new());
         for (name, vm) in history.vms.range::<str, _>((Bound::Excluded(after), Bound::Unbounded)) {
             vms.push((name.clone(), vm.iter().map(|series| (series.ticks().start, series.values().len())).collect()));
@@ -40,7 +40,8 @@ impl Task {
                 break;
             }
         }
-        let (settings, loads, ticks) = (settings.clone(), history.loads.clone(), history.ticks().unwrap_or_default());
+        let (settings, loads, ticks) =
+            (settings.clone(), history.loads.clone(), history.ticks().unwrap_or_default().start..through + 1);
         Container { description: Page { settings, grid: history.grid, loads, ticks, vms }, weights: Vec::new(), values }
             .to_bytes()
     }

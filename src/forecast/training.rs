@@ -2,19 +2,50 @@
 
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
+use sha2::{Digest, Sha256};
 
 use super::settings::{Settings, random};
-use super::{Result, sfe};
-use crate::nn::{Architecture, Batch, BatchMut, Inputs, Optimiser, Trainer};
+use super::{Result, Variant, sfe};
+use crate::nn::{Architecture, Batch, BatchMut, Device, Inputs, Optimiser, Trainer};
 
 /// Told how training goes, from any thread.
 pub trait Progress: Sync {
     /// Training will take about this many steps in all.
     fn expect(&self, _steps: usize) {}
-    fn advance(&self) {}
+    fn advance(&self, _steps: usize) {}
 }
 
 impl Progress for () {}
+
+/// One of several parts of a `PerVm` fleet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// It depends on the name alone, so shards agree though VMs come and go between them.
+    pub fn holds(self, vm: &str) -> bool {
+        let digest = Sha256::digest(vm);
+        u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]) % self.count == self.index
+    }
+}
+
+/// Where training runs. Beyond rounding, none of it changes a VM's network.
+pub struct Workplace<'a> {
+    pub device: Device,
+    pub shard: Shard,
+    pub progress: &'a dyn Progress,
+}
+
+impl Default for Workplace<'_> {
+    fn default() -> Self {
+        Self { device: Device::Cpu, shard: Shard::WHOLE, progress: &() }
+    }
+}
 
 /// One step's samples, with their labels.
 pub(super) trait Lesson: Send + Sync {
@@ -27,97 +58,78 @@ pub(super) trait Lesson: Send + Sync {
 pub(super) trait Samples: Sync {
     fn count(&self) -> usize;
     fn load_count(&self) -> usize;
-    /// Appends a sample's window, load after load.
-    fn window(&self, sample: usize, values: &mut Vec<f32>);
-    fn lesson(&self, samples: Vec<usize>) -> impl Lesson;
+    /// Appends the `length` steps up to a sample's origin, load after load.
+    fn window(&self, sample: usize, length: usize, values: &mut Vec<f32>);
+
+    /// The order in which one of the two networks meets the samples. SFE runs when it is first asked.
+    fn order<'a>(
+        &'a self,
+        variant: Variant,
+        settings: &'a Settings,
+        subject: &'a str,
+    ) -> impl Iterator<Item = usize> + Send + 'a
+    where
+        Self: Sized,
+    {
+        let stream = move |purpose| random(settings.seed, purpose, subject);
+        let samples = move || match variant {
+            Variant::Plain => (0..self.count()).collect(),
+            Variant::Enhanced => sfe::enhanced(self, settings, &mut stream("sfe")),
+        };
+        std::iter::once_with(samples).flat_map(move |samples| epochs(samples, stream("order")))
+    }
 }
 
-/// Where training starts and how it goes on.
+/// Goes through `samples` again and again, shuffled anew each time.
+pub(super) fn epochs(mut samples: Vec<usize>, mut random: ChaCha8Rng) -> impl Iterator<Item = usize> + Send {
+    (0..samples.len()).cycle().map(move |position| {
+        if position == 0 {
+            samples.shuffle(&mut random);
+        }
+        samples[position]
+    })
+}
+
+/// The learning rate rises to `highest` over the first twentieth of the steps, then falls evenly to nothing.
+pub(super) fn rates(highest: f32, steps: usize) -> Vec<f32> {
+    let done = (0..steps).map(|step| (step as f32 + 0.5) / steps as f32);
+    done.map(|done| highest * (done / 0.05).min((1.0 - done) / 0.95)).collect()
+}
+
+/// Where the training of one large network starts, and how it goes on.
 pub(super) struct Course<'a> {
     pub architecture: &'a Architecture,
     pub start: &'a [f32],
-    pub steps: usize,
+    pub rates: &'a [f32],
     pub batch_size: usize,
-    /// The highest learning rate.
-    pub rate: f32,
-    pub optimiser: Optimiser,
-    pub progress: &'a dyn Progress,
+    pub workplace: &'a Workplace<'a>,
 }
 
 impl Course<'_> {
-    /// Rises over the first twentieth, then falls evenly to nothing.
-    fn rate_at(&self, step: usize) -> f32 {
-        let done = (step as f32 + 0.5) / self.steps as f32;
-        self.rate * (done / 0.05).min((1.0 - done) / 0.95)
-    }
-
     /// Trains on lessons from `draw`. A free thread prepares each one during the step before.
     pub fn fit<L: Lesson>(&self, mut draw: impl FnMut() -> L + Send) -> Result<Vec<f32>> {
-        let mut trainer = Trainer::new(self.architecture, self.start, self.batch_size, self.optimiser)?;
+        let trainer = Trainer::new(self.architecture, self.start, self.batch_size, Optimiser::Muon)?;
+        let mut trainer = trainer.on(&self.workplace.device)?;
         rayon::scope(|_| {
             let mut lesson = draw();
-            for step in 0..self.steps {
-                let learn = || {
-                    trainer.step(self.rate_at(step), |inputs| lesson.fill(inputs), |out, slope| lesson.loss(out, slope))
-                };
+            for &rate in self.rates {
+                let learn = || trainer.step(rate, |inputs| lesson.fill(inputs), |out, slope| lesson.loss(out, slope));
                 let (learnt, next) = rayon::join(learn, &mut draw);
                 learnt?;
                 lesson = next;
-                self.progress.advance();
+                self.workplace.progress.advance(1);
             }
             Ok(trainer.weights()?)
         })
     }
-
-    /// Goes through `order` again and again, shuffled anew each time.
-    fn fit_epochs(&self, samples: &impl Samples, mut order: Vec<usize>, mut random: ChaCha8Rng) -> Result<Vec<f32>> {
-        let mut position = 0;
-        let mut next = move || {
-            if position % order.len() == 0 {
-                order.shuffle(&mut random);
-            }
-            position += 1;
-            order[(position - 1) % order.len()]
-        };
-        self.fit(|| samples.lesson((0..self.batch_size).map(|_| next()).collect()))
-    }
-
-    /// Trains one network on the plain samples and, where SFE can make a difference, one on SFE's.
-    pub fn fit_both(&self, samples: &impl Samples, settings: &Settings, subject: &str) -> Result<Pair<Vec<f32>>> {
-        let stream = |purpose| random(settings.seed, purpose, subject);
-        let plain = || self.fit_epochs(samples, (0..samples.count()).collect(), stream("order"));
-        let enhanced = || {
-            let phi =
-                sfe::dependence(samples.count(), settings.window, |sample, values| samples.window(sample, values));
-            self.fit_epochs(samples, sfe::enhance(&phi, settings.delta, &mut stream("sfe")), stream("order"))
-        };
-        let (plain, enhanced) =
-            rayon::join(plain, || (network_count(settings, samples.load_count()) > 1).then(enhanced));
-        Ok(Pair { plain: plain?, enhanced: enhanced.transpose()? })
-    }
 }
 
-/// Φ needs a pair of loads, and Δ = 0 changes no sample.
-pub(super) fn network_count(settings: &Settings, loads: usize) -> usize {
-    1 + usize::from(loads > 1 && settings.delta > 0.0)
-}
-
-/// Something of each of the two networks.
-pub(super) struct Pair<T> {
-    pub plain: T,
-    pub enhanced: Option<T>,
-}
-
-impl<T> Pair<T> {
-    pub fn try_map<U>(self, mut change: impl FnMut(T) -> Result<U>) -> Result<Pair<U>> {
-        Ok(Pair { plain: change(self.plain)?, enhanced: self.enhanced.map(change).transpose()? })
-    }
-
-    /// The one with the lower error. The plain one wins a tie.
-    pub fn better(self, error: impl Fn(&T) -> f64) -> (super::Variant, T) {
-        match self.enhanced {
-            Some(enhanced) if error(&enhanced) < error(&self.plain) => (super::Variant::Enhanced, enhanced),
-            _ => (super::Variant::Plain, self.plain),
-        }
+/// The networks to train. Φ needs a pair of loads, and Δ = 0 changes no sample.
+pub(super) fn variants(settings: &Settings, loads: usize) -> &'static [Variant] {
+    match settings.trial.only {
+        _ if loads < 2 || settings.delta == 0.0 => &[Variant::Plain],
+        Some(Variant::Plain) => &[Variant::Plain],
+        Some(Variant::Enhanced) => &[Variant::Enhanced],
+        None => &[Variant::Plain, Variant::Enhanced],
     }
 }

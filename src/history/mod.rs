@@ -119,6 +119,12 @@ impl History {
         }
     }
 
+    /// A history whose one VM, with an empty name, is the sum over these.
+    pub fn summed(&self) -> Self {
+        let loads = self.loads.iter().map(Load::summed).collect();
+        Self { grid: self.grid, loads, vms: [(String::new(), self.totals())].into() }
+    }
+
     /// The sum over the VMs, for each load.
     pub fn totals(&self) -> Vec<Series> {
         let total = |load: usize| {

@@ -5,7 +5,12 @@
 
 mod architecture;
 mod batch;
+pub mod cohort;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod device;
 mod kernels;
+mod lstm;
 mod muon;
 mod network;
 mod ops;
@@ -19,6 +24,8 @@ mod tests;
 pub use architecture::{Architecture, Layer, Node, Padding, Shape};
 pub use batch::{Batch, BatchMut};
 pub use candle_core::{Error, Result};
+pub use device::Device;
 pub use kernels::peak_flops;
+pub use lstm::BiLstm;
 pub use network::{Inputs, Network};
 pub use trainer::{Optimiser, Trainer};

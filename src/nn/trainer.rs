@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor, bail};
 
 use super::kernels::{LANES, Plan};
 use super::muon::Muon;
-use super::{Architecture, Batch, BatchMut, Inputs, Network, ops};
+use super::{Architecture, Batch, BatchMut, Device, Inputs, Network, ops};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Optimiser {
@@ -42,6 +42,13 @@ impl Trainer {
             steps: 0,
             muon: (optimiser == Optimiser::Muon).then(|| Muon::new(architecture)),
         })
+    }
+
+    /// Runs the passes on a device.
+    pub fn on(self, device: &Device) -> Result<Self> {
+        match device {
+            Device::Cpu => Ok(self),
+        }
     }
 
     pub fn weights(&self) -> Result<Vec<f32>> {

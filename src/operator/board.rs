@@ -1,14 +1,31 @@
 //! What the operator holds in memory for each forecaster, shared with the endpoints.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
 use super::names::Owner;
 use super::tracker::Tracker;
+use crate::api::Status;
 use crate::api::status::Forecast;
+
+/// A load's total at the newest step, with the p10, mean and p90 that had been forecast for it.
+#[derive(Clone, Copy)]
+pub struct Measured {
+    pub total: Option<f32>,
+    pub expected: Option<[f64; 3]>,
+}
+
+/// What the gauges tell beside the forecast.
+#[derive(Default)]
+pub struct Figures {
+    /// Without the forecast and the findings.
+    pub status: Status,
+    pub skipped: usize,
+    pub measured: BTreeMap<String, Measured>,
+}
 
 pub struct Entry {
     pub owner: Owner,
@@ -16,7 +33,10 @@ pub struct Entry {
     pub tracker: tokio::sync::Mutex<Tracker>,
     /// Passes in a row that the API server has failed.
     pub failures: AtomicU32,
+    /// It has, at least once, all that it can get.
+    pub warm: AtomicBool,
     forecast: Mutex<Option<Arc<Forecast>>>,
+    figures: Mutex<Arc<Figures>>,
 }
 
 /// No code can panic while it holds one of these locks half changed.
@@ -31,7 +51,16 @@ impl Entry {
     }
 
     pub fn publish(&self, forecast: Option<Arc<Forecast>>) {
-        *lock(&self.forecast) = forecast;
+        // A large one takes a while to free, which must not happen under the lock.
+        let _old = std::mem::replace(&mut *lock(&self.forecast), forecast);
+    }
+
+    pub fn figures(&self) -> Arc<Figures> {
+        lock(&self.figures).clone()
+    }
+
+    pub fn set_figures(&self, figures: Figures) {
+        *lock(&self.figures) = figures.into();
     }
 }
 
@@ -48,7 +77,9 @@ impl Board {
                 owner: owner.clone(),
                 tracker: Default::default(),
                 failures: 0.into(),
+                warm: false.into(),
                 forecast: None.into(),
+                figures: Mutex::default(),
             })
         });
         entries.insert(key, entry.clone());
@@ -67,7 +98,10 @@ impl Board {
         lock(&self.0).retain(|_, entry| entry.owner.uid != owner.uid);
     }
 
-    pub fn retain(&self, uids: &HashSet<String>) {
-        lock(&self.0).retain(|_, entry| uids.contains(&entry.owner.uid));
+    /// Makes these the forecasters of a namespace, or of all.
+    pub fn replace(&self, namespace: Option<&str>, owners: impl Iterator<Item = Owner>) {
+        let uids: HashSet<String> = owners.map(|owner| self.entry(&owner).owner.uid.clone()).collect();
+        lock(&self.0)
+            .retain(|(own, _), entry| namespace.is_some_and(|name| name != own) || uids.contains(&entry.owner.uid));
     }
 }

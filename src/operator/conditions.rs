@@ -33,6 +33,8 @@ pub enum Reason {
     PrometheusUnreachable,
     PrometheusUnavailable,
     PrometheusRefused,
+    TlsFailed,
+    InvalidCredentials,
     InvalidQuery,
     QueryTooHeavy,
     MalformedReply,
@@ -52,6 +54,7 @@ pub enum Reason {
     WaitingForHistory,
     TooLittleHistory,
     TooManyVms,
+    NoCudaImage,
     JobRefused,
     Job(AttemptState),
 }
@@ -95,6 +98,8 @@ impl From<prometheus::Error> for Problem {
         let reason = match error {
             Unreachable { .. } => Reason::PrometheusUnreachable,
             Unavailable { .. } | TimedOut { .. } => Reason::PrometheusUnavailable,
+            Tls { .. } => Reason::TlsFailed,
+            InvalidCredentials(_) => Reason::InvalidCredentials,
             Refused { .. } => Reason::PrometheusRefused,
             InvalidQuery { .. } => Reason::InvalidQuery,
             TooHeavy { .. } => Reason::QueryTooHeavy,

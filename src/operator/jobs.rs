@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
@@ -19,6 +20,7 @@ const ATTEMPT: &str = "vmforecast.io/attempt";
 /// The API server refuses a token for this audience. Only the operator takes it, and only from
 /// the pod that it was made for.
 pub const AUDIENCE: &str = "vmforecast.io/training";
+const SHARD_RETRIES: i32 = 2;
 const TOKEN_FOLDER: &str = "/var/run/vmforecast";
 
 /// A Job gets its pod at once, unless a quota, a policy or a queue holds it back.
@@ -52,12 +54,23 @@ impl Jobs<'_> {
         let mut metadata = self.owner.child(&attempt.job, "training", (ATTEMPT, attempt));
         metadata.labels = Some(training.labels.clone().into_iter().chain(self.owner.labels("training")).collect());
         let url = format!("{}/v1/training", config.own_url.as_str().trim_end_matches('/'));
+        let gpu = config.jobs.gpu.as_ref().filter(|_| attempt.gpu);
+        let mut resources = training.resources.as_ref().unwrap_or(&config.jobs.resources).clone();
+        let mut tolerations = training.tolerations.clone();
+        if let Some(gpu) = gpu {
+            resources.limits.get_or_insert_default().entry(gpu.resource.clone()).or_insert(Quantity("1".into()));
+            tolerations.extend(gpu.tolerations.clone());
+        }
+        let runtime_class = gpu.map(|gpu| &gpu.runtime_class_name).filter(|name| !name.is_empty());
         let container = json!({
             "name": "train",
-            "image": config.jobs.image,
+            "image": gpu.map_or(&config.jobs.image, |gpu| &gpu.image),
             "imagePullPolicy": config.jobs.pull_policy,
-            "args": ["job", "--url", url, "--token-file", format!("{TOKEN_FOLDER}/token")],
-            "resources": training.resources.as_ref().unwrap_or(&config.jobs.resources),
+            "args": [
+                "job", "--url", url, "--token-file", format!("{TOKEN_FOLDER}/token"),
+                "--device", if gpu.is_some() { "cuda" } else { "cpu" }, "--shards", attempt.shards.to_string(),
+            ],
+            "resources": resources,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": [{"name": "token", "mountPath": TOKEN_FOLDER, "readOnly": true}],
             "securityContext": {
@@ -75,20 +88,25 @@ impl Jobs<'_> {
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
             "imagePullSecrets": config.jobs.pull_secrets,
             "nodeSelector": training.node_selector,
-            "tolerations": training.tolerations,
-            "runtimeClassName": training.runtime_class_name,
+            "tolerations": tolerations,
+            "runtimeClassName": training.runtime_class_name.as_ref().or(runtime_class),
             "containers": [container],
             "volumes": [{"name": "token", "projected": {"sources": [token]}}],
         });
+        let sharded = |value: serde_json::Value| (attempt.shards > 1).then_some(value);
         let job = json!({"metadata": metadata, "spec": {
-            // The operator retries, with a longer wait each time. An eviction is not a failure.
-            "backoffLimit": 0,
+            "completionMode": sharded("Indexed".into()),
+            "completions": attempt.shards,
+            "parallelism": attempt.shards,
+            "backoffLimitPerIndex": sharded(SHARD_RETRIES.into()),
+            // The operator retries a whole Job, with a longer wait each time. An eviction is not a failure.
+            "backoffLimit": (attempt.shards == 1).then_some(0),
             "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]},
             "activeDeadlineSeconds": plan.training_timeout.seconds(),
             "template": {"metadata": {"labels": self.owner.labels("training")}, "spec": pod},
         }});
         let job = serde_json::from_value(job).map_err(kube::Error::SerdeError)?;
-        names::unless_done(self.api().create(&PostParams::default(), &job).await)
+        names::create(&self.api(), &job, self.owner).await
     }
 
     /// The Job stays in view until its pods are gone, so the next one can wait for that.
@@ -100,21 +118,28 @@ impl Jobs<'_> {
         let mut seen = Vec::new();
         for job in self.api().list(&self.owner.children()).await?.into_iter().filter(|job| self.owner.owns(job)) {
             let Some(attempt) = attempt_of(&job) else { continue };
-            let (state, message) = if condition(&job, "Complete").is_some() {
-                (AttemptState::JobSucceeded, None)
+            let ((state, message), started) = if condition(&job, "Complete").is_some() {
+                ((AttemptState::JobSucceeded, None), true)
             } else {
                 let own = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
                 let pods = Api::<Pod>::namespaced(self.kube.clone(), &self.owner.namespace);
                 let pods = pods.list(&ListParams::default().labels(&own)).await?;
-                diagnose(
-                    &job,
-                    pods.iter().max_by_key(|pod| pod.creation_timestamp()),
-                    now.duration_since(attempt.started_at),
-                )
+                // Of several shards' pods, the newest that has not done its part tells most.
+                let phase = |pod: &Pod| pod.status.as_ref().and_then(|status| status.phase.clone()).unwrap_or_default();
+                let telling = pods.iter().max_by_key(|pod| (phase(pod) != "Succeeded", pod.creation_timestamp()));
+                let started = pods.iter().any(|pod| ["Running", "Succeeded"].contains(&phase(pod).as_str()));
+                (diagnose(&job, telling, now.duration_since(attempt.started_at)), started)
             };
+            let failed_shards =
+                job.status.as_ref().and_then(|status| status.failed_indexes.as_ref()).filter(|_| state.is_failure());
+            let shards = failed_shards
+                .filter(|list| !list.is_empty())
+                .map(|list| format!("in shard {list}, "))
+                .unwrap_or_default();
+            let message = message.map(|message| shards + &message);
             let (leaving, failing) =
                 (job.metadata.deletion_timestamp.is_some(), condition(&job, "FailureTarget").is_some());
-            seen.push(SeenJob { attempt, state, message, leaving, failing });
+            seen.push(SeenJob { attempt, state, message, started, leaving, failing });
         }
         Ok(seen)
     }

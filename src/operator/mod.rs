@@ -1,34 +1,47 @@
 //! The Kubernetes operator: it observes, decides and applies, and serves what it has forecast.
 
-mod access;
+mod backoff;
 mod board;
+mod budget;
 mod conditions;
 mod config;
 mod decide;
-mod endpoints;
-mod handover;
 mod jobs;
+mod leadership;
 mod names;
 mod reconcile;
 mod report;
+mod route;
+mod server;
+mod shards;
+mod source;
 mod store;
 mod tracker;
 mod worker;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates, reflector, watcher};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource};
 
 use self::board::Board;
-pub use self::config::{Config, JobTemplate};
+use self::budget::Budget;
+pub use self::config::{Config, JobTemplate, Sources};
+use self::names::Owner;
 pub use self::worker::work;
 use crate::api::VmLoadForecaster;
 use crate::source::prometheus;
+
+/// After the signal to stop, until the Service has stopped sending requests here.
+const DRAINING: Duration = Duration::from_secs(3);
 
 /// The controller watches only metadata, and each pass reads its forecaster afresh. So it never
 /// acts on a stale status, holds no copy of a large one, and can't be stopped by one it can't decode.
@@ -37,52 +50,92 @@ type Watched = PartialObjectMeta<VmLoadForecaster>;
 struct Context {
     config: Config,
     kube: Client,
-    http: reqwest::Client,
+    /// To call the API server as someone else.
+    cluster: kube::Config,
+    clients: prometheus::Pool,
     board: Board,
+    budget: Arc<Budget>,
+    /// Held while a large model is in transit.
+    large_model: tokio::sync::Mutex<()>,
+    leading: AtomicBool,
+    started: Instant,
+    /// Watches that have not listed their forecasters yet.
+    unlisted: AtomicUsize,
 }
 
 /// Runs until the process is told to stop.
 pub async fn run(config: Config) -> anyhow::Result<()> {
-    let http = prometheus::Client::http()?;
-    let kube = Client::try_default().await.context("found no cluster; run in a pod, or set KUBECONFIG")?;
-    let forecasters = Api::<Watched>::all(kube.clone());
-    forecasters.list(&ListParams::default().limit(1)).await.context(
+    prometheus::install_cryptography();
+    let cluster = kube::Config::infer().await.context("found no cluster; run in a pod, or set KUBECONFIG")?;
+    let kube = Client::try_from(cluster.clone())?;
+    let scopes: Vec<Option<String>> =
+        if config.namespaces.is_empty() { vec![None] } else { config.namespaces.iter().cloned().map(Some).collect() };
+    api::<Watched>(&kube, &scopes[0]).list(&ListParams::default().limit(1)).await.context(
         "can't list VmLoadForecasters; install the chart, or the CRD with `vmforecast crd | kubectl apply -f -`",
     )?;
-    let listener = tokio::net::TcpListener::bind(config.listen)
-        .await
-        .with_context(|| format!("can't listen on {}", config.listen))?;
-    let context = Arc::new(Context { config, kube: kube.clone(), http, board: Board::default() });
+    let context = Arc::new(Context {
+        budget: Budget::new(config.memory),
+        config,
+        kube,
+        cluster,
+        clients: prometheus::Pool::default(),
+        board: Board::default(),
+        large_model: ().into(),
+        leading: false.into(),
+        started: Instant::now(),
+        unlisted: scopes.len().into(),
+    });
 
+    let (wakers, woken): (Vec<_>, Vec<_>) = scopes.iter().map(|_| unbounded()).unzip();
+    let controllers =
+        scopes.into_iter().zip(woken).map(|(scope, woken)| Box::pin(control(context.clone(), scope, woken)));
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    let lead_and_drain = async {
+        leadership::campaign(context.clone(), wakers, terminate.recv()).await?;
+        tokio::time::sleep(DRAINING).await;
+        Ok(())
+    };
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator is running");
+    // Every pass can be cut off at any point, so stopping waits for none.
+    tokio::select! {
+        _ = futures::future::select_all(controllers) => anyhow::bail!("a controller stopped"),
+        served = tokio::spawn(server::serve(context.clone())) => served?,
+        stopped = lead_and_drain => stopped,
+    }
+}
+
+fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(kube: &Client, scope: &Option<String>) -> Api<K> {
+    scope.as_ref().map_or_else(|| Api::all(kube.clone()), |namespace| Api::namespaced(kube.clone(), namespace))
+}
+
+/// Reconciles the forecasters of one namespace, or of all.
+async fn control(context: Arc<Context>, scope: Option<String>, woken: UnboundedReceiver<()>) {
+    let (forecasters, jobs) =
+        (api::<Watched>(&context.kube, &scope), api::<PartialObjectMeta<Job>>(&context.kube, &scope));
     let (store, writer) = reflector::store();
-    let (known, cleaner) = (store.clone(), context.clone());
+    let (known, keeper, mut listed) = (store.clone(), context.clone(), false);
     let changes = watcher(forecasters, watcher::Config::default())
         .default_backoff()
         .reflect(writer)
-        .inspect_ok(move |event| {
+        .inspect_ok(move |event| match event {
+            watcher::Event::Delete(forecaster) => keeper.board.remove(&Owner::of(forecaster)),
             // A new list also tells of deletions that happened while the watch was down.
-            if matches!(event, watcher::Event::Delete(_) | watcher::Event::InitDone) {
-                cleaner.board.retain(&known.state().iter().filter_map(|forecaster| forecaster.uid()).collect());
+            watcher::Event::InitDone => {
+                keeper.board.replace(scope.as_deref(), known.state().iter().map(|forecaster| Owner::of(&**forecaster)));
+                keeper.unlisted.fetch_sub(usize::from(!std::mem::replace(&mut listed, true)), Ordering::Relaxed);
             }
+            _ => {}
         })
         .applied_objects()
         .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default());
-    let controller = Controller::for_stream(changes, store)
-        .owns(Api::<Job>::all(kube), watcher::Config::default().labels(names::OWNER_LABEL))
-        .run(reconcile::reconcile, reconcile::retry, context.clone())
+    Controller::for_stream(changes, store)
+        .owns(jobs, watcher::Config::default().labels(names::OWNER_LABEL))
+        .reconcile_all_on(woken)
+        .run(reconcile::reconcile, reconcile::retry, context)
         .for_each(async |result| {
             if let Err(kube::runtime::controller::Error::QueueError(error)) = result {
                 tracing::warn!(%error, "a watch failed, and will be started again");
             }
-        });
-
-    let routes = endpoints::routes().merge(handover::routes()).with_state(context);
-    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator is running");
-    // Every pass can be cut off at any point, so stopping waits for none.
-    tokio::select! {
-        () = controller => anyhow::bail!("the controller stopped"),
-        served = axum::serve(listener, routes) => Ok(served?),
-        _ = terminate.recv() => Ok(()),
-    }
+        })
+        .await;
 }

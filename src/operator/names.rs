@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::api::ListParams;
-use kube::{Resource, ResourceExt};
+use kube::api::{ListParams, PostParams};
+use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -98,10 +98,25 @@ pub fn annotation<T: serde::de::DeserializeOwned>(child: &impl Resource, key: &s
     serde_json::from_str(child.annotations().get(key)?).ok()
 }
 
-/// For a create that may have happened already, or a delete likewise.
+/// It may have been created already. If someone else's object has the name, that is left alone.
+pub async fn create<K>(api: &Api<K>, child: &K, owner: &Owner) -> kube::Result<()>
+where
+    K: Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + serde::de::DeserializeOwned,
+{
+    match api.create(&PostParams::default(), child).await {
+        Err(kube::Error::Api(status))
+            if status.is_already_exists() && owner.owns(&api.get_metadata(&child.name_any()).await?) =>
+        {
+            Ok(())
+        }
+        other => other.map(drop),
+    }
+}
+
+/// For a delete that may have happened already.
 pub fn unless_done<T>(result: kube::Result<T>) -> kube::Result<()> {
     match result {
-        Err(kube::Error::Api(status)) if status.is_already_exists() || status.is_not_found() => Ok(()),
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
         other => other.map(drop),
     }
 }

@@ -13,19 +13,24 @@ use serde::Deserialize;
 use serde_json::json;
 use tracing::Instrument;
 
-use super::board::Entry;
+use super::backoff::doubled;
+use super::board::{Entry, Figures};
 use super::conditions::{Conditions, Problem, Reason};
-use super::decide::{Facts, SeenModel, decide};
+use super::decide::{Decision, Facts, Placement, SeenJob, SeenModel, decide};
 use super::jobs::Jobs;
 use super::names::{MANAGER, Owner};
 use super::report::{self, TrainingState};
-use super::store::Store;
+use super::route::Route;
+use super::source::Source;
+use super::store::{Store, Stored};
 use super::tracker::Tracker;
-use super::{Context, Watched};
+use super::{Context, Watched, shards};
+use crate::api::spec::{Accelerator, Method};
 use crate::api::{Plan, RUN_NOW, Spec, Status, VmLoadForecaster};
 
 /// Pods are not watched, so a running Job's is looked at this often.
 const JOB_POLL: Duration = Duration::from_secs(10);
+const IDLE_POLL: Duration = Duration::from_secs(600);
 const REFUSED_JOB_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +61,7 @@ pub fn retry(watched: Arc<Watched>, error: &Error, context: Arc<Context>) -> Act
     tracing::warn!(namespace, name, %error, "a pass failed, and will be repeated");
     let failures =
         context.board.get(&namespace, &name).map_or(0, |entry| entry.failures.fetch_add(1, Ordering::Relaxed));
-    Action::requeue(Duration::from_secs(1 << failures.min(5)))
+    Action::requeue(doubled(Duration::from_secs(1), failures, Duration::from_secs(30)))
 }
 
 /// A deletion that is refused is tried again in the next pass, and must not hold up the status.
@@ -64,6 +69,21 @@ fn tidy(deleted: kube::Result<()>) {
     if let Err(error) = deleted {
         tracing::warn!(%error, "an old Job or model could not be deleted");
     }
+}
+
+/// Stored models and parts that nothing needs any more. One that can't be read stays until a newer
+/// one can: a later release may have written it.
+fn leftovers<'a>(stored: &'a [Stored], kept: Option<&Stored>, running: Option<&str>) -> Vec<&'a Stored> {
+    let newest_kept = stored.iter().position(|stored| kept.is_some_and(|kept| kept.name == stored.name));
+    let is_left = |&(place, old): &(usize, &Stored)| match old.is_whole() && old.provenance.shard.is_none() {
+        true => newest_kept.is_some_and(|kept| kept < place),
+        false => Some(old.provenance.job.as_str()) != running,
+    };
+    stored.iter().enumerate().filter(is_left).map(|(_, old)| old).collect()
+}
+
+fn suspended() -> Problem {
+    Problem::new(Reason::Suspended, "spec.suspend is set")
 }
 
 /// The present, in the whole seconds that the API stores.
@@ -98,10 +118,11 @@ impl<'a> Pass<'a> {
         match pass.adopt_spec(&mut tracker) {
             Ok(spec) => pass.serve(&spec, &mut tracker).await.map(Some),
             Err(problem) => {
-                tracker.source = None;
+                tracker.forget();
+                entry.warm.store(true, Ordering::Relaxed);
                 entry.publish(None);
                 let mut conditions = Conditions::new(&pass.previous.conditions, pass.object.metadata.generation, now());
-                pass.write(report::stalled(&pass.previous, problem, &mut conditions), conditions).await?;
+                pass.write(report::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker).await?;
                 Ok(None)
             }
         }
@@ -113,94 +134,149 @@ impl<'a> Pass<'a> {
         let generation = self.object.metadata.generation;
         if tracker.source.is_none() || tracker.generation != generation {
             let plan = Plan::new(&spec).map_err(|error| invalid(&error))?;
-            let url = self.context.config.prometheus_for(spec.prometheus.url.as_deref())?;
+            let route = Route::new(&spec.prometheus, &self.context.config.sources)?;
             let earlier = Some(&self.previous).filter(|status| status.observed_generation == generation);
-            tracker.adopt(plan, url, earlier, self.context);
+            tracker.adopt(plan, route, earlier, self.context);
             tracker.generation = generation;
         }
         Ok(spec)
     }
 
+    fn leads(&self) -> bool {
+        self.context.leading.load(Ordering::Relaxed)
+    }
+
     async fn serve(&self, spec: &Spec, tracker: &mut Tracker) -> kube::Result<Timestamp> {
-        let (kube, owner) = (&self.context.kube, &self.entry.owner);
-        let (jobs, store) = (Jobs { kube, owner }, Store { kube, owner });
-        if let Some(source) = tracker.source.as_mut().filter(|_| !spec.suspend) {
-            self.entry.publish(source.forecast.clone());
-            source.read(Timestamp::now()).await;
+        let (context, owner) = (self.context, &self.entry.owner);
+        let (jobs, store) = (Jobs { kube: &context.kube, owner }, Store { context, owner });
+        self.entry.publish(tracker.forecast.clone());
+        if !spec.suspend {
+            tracker.read(context, &owner.namespace).await;
         }
         // Jobs before models: a Job that is seen to be complete has stored its model by then.
         let seen_jobs = jobs.observe(now()).await?;
-        let stored = store.list().await?;
+        let mut stored = store.list().await?;
         tracker.load_model(&store, &stored).await?;
+        if self.leads() && shards::join(&store, &stored, &seen_jobs, tracker).await? {
+            stored = store.list().await?;
+            tracker.load_model(&store, &stored).await?;
+        }
         tracker.refresh();
+        self.entry.publish(tracker.forecast.clone());
         let (source, now) = (tracker.source.as_ref().expect("the spec has been adopted"), now());
-        self.entry.publish(source.forecast.clone());
+        self.entry.warm.fetch_or(spec.suspend || source.is_settled(), Ordering::Relaxed);
 
-        let suspended = || Problem::new(Reason::Suspended, "spec.suspend is set");
-        let mut obstacle = spec.suspend.then(suspended).or_else(|| source.obstacle(now));
-        let facts = Facts {
-            owner,
-            fingerprint: &source.fingerprint(),
-            run_now: self.object.annotations().get(RUN_NOW).map(String::as_str),
-            interval: source.plan.training_interval.duration(),
-            timeout: source.plan.training_timeout.duration(),
-            may_start: obstacle.is_none(),
-            recorded: self.previous.training.as_ref(),
-            jobs: &seen_jobs,
-            model: tracker.model.as_ref().map(|(stored, _)| SeenModel {
-                job: &stored.provenance.job,
-                fingerprint: &stored.provenance.fingerprint,
-                stored_at: stored.stored_at,
-            }),
-        };
-        let mut decision = decide(facts, now);
-
-        for name in &decision.delete {
-            tidy(jobs.delete(name).await);
-        }
-        if let Some(attempt) = decision.start.take() {
-            match jobs.create(&attempt, &spec.training, &source.plan, &self.context.config).await {
-                Ok(()) => (decision.last, decision.due) = (Some(attempt), None),
-                // A quota, a webhook or a bad value in spec.training must not stop the forecasts.
-                Err(kube::Error::Api(status)) => {
-                    obstacle = Some(Problem::new(
-                        Reason::JobRefused,
-                        format!("the API server refused the Job: {}", status.message),
-                    ));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        let running = decision.last.as_ref().filter(|last| last.state.is_active()).map(|last| &last.job);
-        let kept = tracker.model.as_ref().map(|(stored, _)| stored.name.as_str());
-        // A model that can't be read stays until a newer one can: a later release may have written it.
-        for (place, old) in stored.iter().enumerate() {
-            let superseded = stored[..place].iter().any(|newer| Some(newer.name.as_str()) == kept);
-            if superseded || !old.is_whole() && Some(&old.provenance.job) != running {
+        let training = if self.leads() {
+            let training = self.train(spec, tracker, source, &jobs, &seen_jobs, now).await?;
+            let running = training.last.as_ref().filter(|last| last.state.is_active()).map(|last| last.job.as_str());
+            for old in leftovers(&stored, tracker.model.as_ref().map(|(stored, _)| stored), running) {
                 tidy(store.delete(old).await);
             }
-        }
+            training
+        } else {
+            TrainingState { last: self.previous.training.clone(), due: None, obstacle: None }
+        };
 
         let forecast = self.entry.forecast(now);
         let wakes = [
             (!spec.suspend).then(|| source.next_read()),
             forecast.as_ref().map(|forecast| forecast.valid_until),
-            running.map(|_| now + JOB_POLL),
-            decision.due.map(|due| if due > now { due } else { now + REFUSED_JOB_RETRY }),
+            training.last.as_ref().filter(|last| last.state.is_active()).map(|_| now + JOB_POLL),
+            training.due.filter(|&due| due > now),
+            training
+                .obstacle
+                .as_ref()
+                .filter(|obstacle| obstacle.reason == Reason::JobRefused)
+                .map(|_| now + REFUSED_JOB_RETRY),
         ];
         let source_problem = spec.suspend.then(suspended).or_else(|| source.problem(now));
-        let training = TrainingState { last: decision.last, due: decision.due, obstacle };
         let mut conditions = Conditions::new(&self.previous.conditions, self.object.metadata.generation, now);
         let status = report::serving(tracker, source, forecast.as_deref(), source_problem, training, &mut conditions);
-        self.write(status, conditions).await?;
-        Ok(wakes.into_iter().flatten().min().unwrap_or(now + JOB_POLL))
+        self.write(status, conditions, tracker).await?;
+        Ok(wakes.into_iter().flatten().min().unwrap_or(now + IDLE_POLL))
     }
 
-    /// Writes the status if it has changed, and only then tells of the changes.
-    async fn write(&self, status: Status, conditions: Conditions<'_>) -> kube::Result<()> {
+    /// Decides about training, and deletes and creates Jobs accordingly.
+    async fn train(
+        &self,
+        spec: &Spec,
+        tracker: &Tracker,
+        source: &Source,
+        jobs: &Jobs<'_>,
+        seen: &[SeenJob],
+        now: Timestamp,
+    ) -> kube::Result<TrainingState> {
+        let (placement, no_image) = match (spec.training.accelerator, &self.context.config.jobs.gpu) {
+            (Accelerator::Auto, Some(gpu)) => (Placement::GpuOrCpu(gpu.wait.duration()), false),
+            (Accelerator::Gpu, gpu) => (Placement::Gpu, gpu.is_none()),
+            (Accelerator::Auto | Accelerator::Cpu, _) => (Placement::Cpu, false),
+        };
+        let facts = Facts {
+            owner: &self.entry.owner,
+            fingerprint: &source.fingerprint(),
+            run_now: self.object.annotations().get(RUN_NOW).map(String::as_str),
+            interval: source.plan.training_interval.duration(),
+            timeout: source.plan.training_timeout.duration(),
+            placement,
+            shards: if spec.method == Method::PerVm { spec.training.shards } else { 1 },
+            may_start: None,
+            drifted: tracker.has_drifted(),
+            recorded: self.previous.training.as_ref(),
+            jobs: seen,
+            model: tracker.model.as_ref().map(|(Stored { provenance, stored_at, .. }, _)| SeenModel {
+                job: &provenance.job,
+                fingerprint: &provenance.fingerprint,
+                stored_at: *stored_at,
+                partial: provenance.partial,
+            }),
+        };
+        // Looking for obstacles goes through the history, so it waits until a Job is due.
+        let is_due = decide(facts, now).due.is_some_and(|due| due <= now);
+        let advice =
+            "training.accelerator is Gpu, and the chart names no CUDA image; set its image.cudaTag, or use Auto";
+        let find = || {
+            spec.suspend
+                .then(suspended)
+                .or(no_image.then(|| Problem::new(Reason::NoCudaImage, advice)))
+                .or_else(|| source.obstacle(now))
+        };
+        let obstacle = is_due.then(find).flatten();
+        let may_start = source.newest().filter(|_| obstacle.is_none());
+        let Decision { last, start, delete, due } = decide(Facts { may_start, ..facts }, now);
+
+        for name in &delete {
+            tidy(jobs.delete(name).await);
+        }
+        let Some(attempt) = start else { return Ok(TrainingState { last, due, obstacle }) };
+        match jobs.create(&attempt, &spec.training, &source.plan, &self.context.config).await {
+            Ok(()) => Ok(TrainingState { last: Some(attempt), due: None, obstacle }),
+            // A quota, a webhook or a bad value in spec.training must not stop the forecasts.
+            Err(kube::Error::Api(status)) => {
+                let refused =
+                    Problem::new(Reason::JobRefused, format!("the API server refused the Job: {}", status.message));
+                Ok(TrainingState { last, due, obstacle: Some(refused) })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The leader writes the status if it has changed, and only then tells of the changes.
+    async fn write(&self, status: Status, conditions: Conditions<'_>, tracker: &Tracker) -> kube::Result<()> {
         let status =
             Status { observed_generation: self.object.metadata.generation, conditions: conditions.list, ..status };
-        if status == self.previous {
+        self.entry.set_figures(Figures {
+            status: Status {
+                conditions: if self.leads() { &status } else { &self.previous }.conditions.clone(),
+                model: status.model.clone(),
+                training: status.training.clone(),
+                accuracy: status.accuracy.clone(),
+                saturated: status.saturated.clone(),
+                ..Status::default()
+            },
+            skipped: tracker.report.skipped.len(),
+            measured: tracker.measured.clone(),
+        });
+        if status == self.previous || !self.leads() {
             return Ok(());
         }
         let Owner { name, uid, .. } = &self.entry.owner;

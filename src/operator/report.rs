@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use super::conditions::{Conditions, Kind, Problem, Reason};
-use super::tracker::{Source, Tracker};
-use crate::api::status::{Attempt, AttemptState, Finding, Forecast, ModelStatus};
+use super::source::Source;
+use super::tracker::Tracker;
+use crate::api::status::{Attempt, AttemptState, Finding, Forecast, ModelStatus, Trigger};
 use crate::api::{self, Status};
 
 /// Every write stores and broadcasts the whole object. With the findings and the conditions, the
@@ -42,7 +43,7 @@ pub fn serving(
         ),
         None => conditions.set(Kind::Ready, false, source_problem.clone().unwrap_or(reading.clone())),
     }
-    let read = Problem::new(Reason::HistoryRead, format!("the history comes from {}", source.feed.url()));
+    let read = Problem::new(Reason::HistoryRead, format!("the history comes from {}", source.url()));
     let progress = if source.feed.missing().is_empty() { read } else { reading };
     conditions.set(Kind::SourceReady, source_problem.is_none(), source_problem.unwrap_or(progress));
 
@@ -64,13 +65,15 @@ pub fn serving(
         training.explain(conditions.now),
     );
 
-    let report = &source.report;
+    let report = &tracker.report;
     let [skipped, warnings] = [&report.skipped, &report.warnings].map(|all| leading::<Finding>(all, FINDINGS_BYTES));
     let omitted = report.skipped.len() - skipped.len() + report.warnings.len() - warnings.len();
     Status {
         overview: report.overview.clone().filter(|_| forecast.is_some()),
         forecast: forecast.map(shortened),
         model,
+        accuracy: report.accuracy.clone(),
+        saturated: if forecast.is_some() { report.saturated.clone() } else { Default::default() },
         training: training.last,
         history: report.history.clone(),
         omitted_findings: (omitted > 0).then_some(omitted as i64),
@@ -88,7 +91,11 @@ impl TrainingState {
             (None, _) => Problem::new(Reason::NotDue, "no Job has been needed since the stored model was trained"),
             (Some(last), _) => {
                 let doing = match last.state {
+                    AttemptState::JobRunning if last.trigger == Trigger::CpuFallback => {
+                        "is running on the CPU, since the one before did not succeed on a GPU"
+                    }
                     AttemptState::JobRunning => "is running",
+                    AttemptState::GpuUnavailable => "got no GPU in time",
                     AttemptState::JobPending => "can't start",
                     AttemptState::JobSucceeded => "delivered its model",
                     AttemptState::JobCancelled => "was stopped",

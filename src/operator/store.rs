@@ -8,12 +8,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DeleteParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::api::DeleteParams;
+use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Context;
 use super::names::{self, Owner};
+use crate::forecast::Shard;
 
 const PROVENANCE: &str = "vmforecast.io/model";
 const KEY: &str = "model.safetensors";
@@ -32,6 +34,12 @@ pub struct Provenance {
     pub fingerprint: String,
     /// Of the queries that gave its history. With other queries, its numbers mean nothing.
     pub queries: String,
+    /// Set for a shard's networks, which serve only once they are joined with the others'.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// Some of its Job's shards delivered nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,21 +64,32 @@ impl Stored {
     pub fn is_whole(&self) -> bool {
         self.present.len() == self.parts
     }
+
+    /// At most.
+    pub fn size(&self) -> usize {
+        self.parts.saturating_mul(PART_BYTES)
+    }
 }
 
 pub struct Store<'a> {
-    pub kube: &'a Client,
+    pub context: &'a Context,
     pub owner: &'a Owner,
 }
 
 impl Store<'_> {
     fn api(&self) -> Api<ConfigMap> {
-        Api::namespaced(self.kube.clone(), &self.owner.namespace)
+        Api::namespaced(self.context.kube.clone(), &self.owner.namespace)
+    }
+
+    /// Large models are handled one at a time, which bounds the memory for their copies.
+    pub async fn turn(&self, bytes: usize) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        if bytes > 2 * PART_BYTES { Some(self.context.large_model.lock().await) } else { None }
     }
 
     pub async fn save(&self, provenance: Provenance, bytes: &[u8]) -> kube::Result<()> {
+        let kind = provenance.shard.map_or("-model-".into(), |shard| format!("-shard{}-", shard.index));
         let model =
-            format!("{}-{}", provenance.job.replace("-train-", "-model-"), hex::encode(&Sha256::digest(bytes)[..3]));
+            format!("{}-{}", provenance.job.replace("-train-", &kind), hex::encode(&Sha256::digest(bytes)[..3]));
         let part = Part { provenance, model, parts: bytes.len().div_ceil(PART_BYTES) };
         for (index, bytes) in bytes.chunks(PART_BYTES).enumerate() {
             let map = ConfigMap {
@@ -79,7 +98,7 @@ impl Store<'_> {
                 immutable: Some(true),
                 data: None,
             };
-            names::unless_done(self.api().create(&PostParams::default(), &map).await)?;
+            names::create(&self.api(), &map, self.owner).await?;
         }
         Ok(())
     }
@@ -100,7 +119,9 @@ impl Store<'_> {
             stored.stored_at = stored.stored_at.max(created.0);
             stored.present.push(map.name_any());
         }
-        let mut models: Vec<Stored> = models.into_values().collect();
+        // Anyone who may write ConfigMaps in the namespace can make one that claims to be huge.
+        let mut models: Vec<Stored> =
+            models.into_values().filter(|stored| stored.size() <= 2 * LARGEST_MODEL).collect();
         models.sort_by_key(|stored| std::cmp::Reverse((stored.stored_at, stored.provenance.attempt)));
         Ok(models)
     }

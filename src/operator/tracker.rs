@@ -1,30 +1,20 @@
-//! One forecaster's history, model and forecast, from one pass to the next.
+//! One forecaster's source, model and forecast, from one pass to the next.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::block_in_place;
-use url::Url;
 
 use super::Context;
+use super::board::Measured;
 use super::conditions::{Problem, Reason};
-use super::names::fingerprint;
-use super::store::{LARGEST_MODEL, Store, Stored};
+use super::route::Route;
+use super::source::Source;
+use super::store::{Store, Stored};
 use crate::api::status::Forecast;
 use crate::api::{self, Findings, Plan, Status};
-use crate::forecast::{Method, Model};
-use crate::history::History;
-use crate::source::prometheus::{self, Client, Feed};
-
-const MOST_PER_VM: usize = 200;
-
-/// How long a pass may wait for Prometheus, and go on fetching older history.
-const READING_TIME: Duration = Duration::from_secs(100);
-const BACKFILL_TIME: Duration = Duration::from_secs(5);
-
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+use crate::forecast::{self, Ledger, Model, Outlook};
 
 #[derive(Default)]
 pub struct Tracker {
@@ -33,69 +23,44 @@ pub struct Tracker {
     pub source: Option<Source>,
     pub model: Option<(Stored, Arc<Model>)>,
     /// The newest whole model in the store and what is wrong with it, if it can't be read.
-    pub unreadable: Option<(String, String)>,
-}
-
-/// All that follows from a valid spec.
-pub struct Source {
-    pub plan: Plan,
-    url: Url,
-    pub feed: Feed,
-    /// Why the last read failed, and when to try again.
-    failure: Option<(Problem, Timestamp)>,
-    failures: u32,
+    unreadable: Option<(String, String)>,
     /// The forecast with every VM, though it may have expired.
     pub forecast: Option<Arc<Forecast>>,
     /// What else was found when the forecast was made.
     pub report: Status,
+    pub measured: BTreeMap<String, Measured>,
     /// The forecast is behind the history, the plan or the model.
     stale: bool,
-}
-
-impl Plan {
-    pub(super) fn queries_fingerprint(&self) -> String {
-        fingerprint(&(&self.selection, self.step))
-    }
+    ledger: Ledger,
 }
 
 impl Tracker {
     /// Takes up a spec, keeping the history and the forecast where they still hold. `earlier` is
-    /// the status that an operator wrote for this same spec before it was restarted.
-    pub fn adopt(&mut self, plan: Plan, url: Url, earlier: Option<&Status>, context: &Context) {
-        let client = Client::new(context.http.clone(), url.clone());
-        let feed = Feed::new(
-            client,
-            plan.selection.clone(),
-            plan.step,
-            plan.history,
-            plan.delay,
-            context.config.max_history_values,
-        );
-        let mut new = Source {
-            plan,
-            url,
-            feed,
-            failure: None,
-            failures: 0,
-            forecast: None,
-            report: Status::default(),
-            stale: true,
-        };
+    /// the status that an operator wrote for this same spec before this one was started.
+    pub fn adopt(&mut self, plan: Plan, route: Route, earlier: Option<&Status>, context: &Context) {
+        let mut new = Source::new(plan, route, context);
         match self.source.take() {
-            Some(old) if old.plan == new.plan && old.url == new.url => new = old,
-            Some(old) if old.plan.queries_fingerprint() == new.plan.queries_fingerprint() => {
-                (new.forecast, new.report) = (old.forecast, old.report);
-                if (&old.url, old.plan.history, old.plan.delay) == (&new.url, new.plan.history, new.plan.delay) {
-                    new.feed = old.feed;
-                }
-            }
-            Some(_) => {}
-            None => {
-                new.report = earlier.cloned().unwrap_or_default();
-                new.forecast = new.report.forecast.take().map(Arc::new);
+            Some(old) if old.plan == new.plan && old.route == new.route => return self.source = Some(old),
+            Some(old) if old.plan.queries_fingerprint() == new.plan.queries_fingerprint() => new.inherit(old),
+            old => {
+                self.forget();
+                self.report = earlier.filter(|_| old.is_none()).cloned().unwrap_or_default();
+                self.forecast = self.report.forecast.take().map(Arc::new);
             }
         }
-        self.source = Some(new);
+        (self.source, self.stale) = (Some(new), true);
+    }
+
+    /// Drops all but the model.
+    pub fn forget(&mut self) {
+        *self = Self { model: self.model.take(), unreadable: self.unreadable.take(), ..Self::default() };
+    }
+
+    pub async fn read(&mut self, context: &Context, namespace: &str) {
+        let valid_until = self.forecast.as_ref().map(|forecast| forecast.valid_until);
+        if let Some(source) = &mut self.source {
+            self.stale |= source.read(context, namespace, valid_until).await;
+        }
     }
 
     /// Loads the newest model that can be read, unless it is loaded already.
@@ -103,11 +68,12 @@ impl Tracker {
         let before = self.model.as_ref().map(|(stored, _)| stored.name.clone());
         self.model.take_if(|(held, _)| !stored.iter().any(|stored| stored.name == held.name && stored.is_whole()));
         self.unreadable.take_if(|(name, _)| !stored.iter().any(|stored| stored.name == *name));
-        for stored in stored.iter().filter(|stored| stored.is_whole()) {
+        for stored in stored.iter().filter(|stored| stored.is_whole() && stored.provenance.shard.is_none()) {
             if before.as_ref() == Some(&stored.name) {
                 break;
             }
             if self.unreadable.as_ref().is_none_or(|(name, _)| *name != stored.name) {
+                let _turn = store.turn(stored.size()).await;
                 let bytes = store.load(stored).await?;
                 match block_in_place(|| Model::from_bytes(&bytes)) {
                     Ok(model) => {
@@ -118,8 +84,9 @@ impl Tracker {
                 }
             }
         }
-        if let Some(source) = &mut self.source {
-            source.stale |= before.as_ref() != self.model.as_ref().map(|(stored, _)| &stored.name);
+        if before.as_ref() != self.model.as_ref().map(|(stored, _)| &stored.name) {
+            self.stale = true;
+            self.ledger.change_model();
         }
         Ok(())
     }
@@ -144,130 +111,58 @@ impl Tracker {
         }
     }
 
+    pub fn has_drifted(&self) -> bool {
+        self.serving().is_ok_and(|model| self.ledger.has_drifted(model))
+    }
+
     /// Forecasts again if anything has changed.
     pub fn refresh(&mut self) {
-        let model = self.serving().ok().cloned();
-        let Some(source) = self.source.as_mut().filter(|source| source.stale) else { return };
-        let (plan, reading) = (&source.plan, source.feed.reading());
+        let Some(source) = self.source.as_ref().filter(|_| self.stale) else { return };
         // After a restart, a part of the history must not replace a forecast made from all of it.
-        let newest = reading.history.origin().map(|origin| reading.history.grid.time(origin));
-        let held = source.forecast.as_ref().map(|forecast| forecast.origin);
-        if !source.feed.missing().is_empty() && held.is_some() && newest <= held {
+        let held = self.forecast.as_ref().map(|forecast| forecast.origin);
+        if !source.feed.missing().is_empty() && held.is_some() && source.newest() <= held {
             return;
         }
-        let published = block_in_place(|| match &model {
-            Some(model) => api::publish(&reading.history, &**model, Some(model), plan),
-            None => api::publish(&reading.history, &*Model::stand_in(&plan.settings), None, plan),
-        });
-        match published {
-            Ok(mut status) => {
-                let Findings { skipped, warnings } = Findings::of(reading, &plan.selection.names);
-                source.forecast = status.forecast.take().map(Arc::new);
-                source.report = Status { skipped, warnings, ..status };
-                source.stale = false;
-            }
-            Err(error) => source.fail(Problem::new(Reason::ForecastFailed, error), Timestamp::now()),
+        if let (Err(error), Some(source)) = (block_in_place(|| self.forecast_anew()), &mut self.source) {
+            source.fail(Problem::new(Reason::ForecastFailed, error));
         }
+    }
+
+    fn forecast_anew(&mut self) -> forecast::Result<()> {
+        let model = self.serving().ok().cloned();
+        let Some(Source { plan, feed, .. }) = &self.source else { return Ok(()) };
+        let (history, horizon) = (&feed.reading().history, plan.settings.horizon);
+        let outlook = match &model {
+            Some(model) => Outlook::new(history, &**model, horizon)?,
+            None => Outlook::new(history, &*Model::stand_in(&plan.settings), horizon)?,
+        };
+        let mut status = Status::default();
+        if let Some(outlook) = &outlook {
+            status = api::publish(history, outlook, model.as_deref(), plan);
+            self.ledger.record(history, outlook);
+            let origin = history.grid.time(outlook.origin);
+            for (place, load) in history.loads.iter().enumerate() {
+                status
+                    .accuracy
+                    .extend(self.ledger.accuracy(place).map(|accuracy| (load.name.clone(), accuracy.into())));
+                if self.forecast.as_ref().is_none_or(|old| old.origin != origin)
+                    || !self.measured.contains_key(&load.name)
+                {
+                    let expected = self.forecast.as_ref().and_then(|old| expected_at(old, &load.name, origin, plan));
+                    self.measured.insert(load.name.clone(), Measured { total: outlook.measured(place), expected });
+                }
+            }
+        }
+        let Findings { skipped, warnings } = Findings::of(feed.reading(), &plan.selection.names);
+        self.forecast = status.forecast.take().map(Arc::new);
+        (self.report, self.stale) = (Status { skipped, warnings, ..status }, false);
+        Ok(())
     }
 }
 
-impl Source {
-    /// Of all that shapes the model.
-    pub fn fingerprint(&self) -> String {
-        fingerprint(&(self.plan.queries_fingerprint(), self.feed.url(), self.plan.history, &self.plan.settings))
-    }
-
-    pub fn history(&self) -> &History {
-        &self.feed.reading().history
-    }
-
-    /// When there is next something to fetch.
-    pub fn next_read(&self) -> Timestamp {
-        match &self.failure {
-            Some((_, retry)) => *retry,
-            None if self.feed.missing().is_empty() => self.feed.next_due(),
-            None => Timestamp::MIN,
-        }
-    }
-
-    fn fail(&mut self, problem: Problem, now: Timestamp) {
-        let wait = (FIRST_RETRY * 2_u32.pow(self.failures.min(10))).min(LONGEST_RETRY);
-        // The jitter keeps forecasters that failed together from coming back together.
-        self.failure = Some((problem, now + wait.mul_f64(rand::random_range(0.8..1.2))));
-        self.failures += 1;
-    }
-
-    /// Fetches what is due. A pass gets either the newest steps or older ones, so that a new
-    /// forecaster has a forecast after one query for each load.
-    pub async fn read(&mut self, now: Timestamp) {
-        if now < self.next_read() {
-            return;
-        }
-        // A hanging Prometheus must not keep an expired forecast in the status.
-        let left = self.forecast.as_ref().and_then(|forecast| forecast.valid_until.duration_since(now).try_into().ok());
-        let patience = left.unwrap_or(READING_TIME).min(READING_TIME);
-        let feed = &mut self.feed;
-        let fetch = async {
-            if now >= feed.next_due() || feed.reading().history.vms.is_empty() {
-                return feed.catch_up(now).await.map(|()| true);
-            }
-            while !feed.missing().is_empty() && Timestamp::now() < now + BACKFILL_TIME {
-                feed.backfill().await?;
-            }
-            Ok(feed.missing().is_empty())
-        };
-        let problem = match tokio::time::timeout(patience, fetch).await {
-            Ok(Ok(worth_a_forecast)) => {
-                self.stale |= worth_a_forecast;
-                self.history().vms.is_empty().then(|| {
-                    let fault = self.feed.reading().faults.iter().next();
-                    let fault = fault.map(|(fault, detail)| {
-                        format!("no series is usable; {} of {}: {detail}", fault.load, fault.vm)
-                    });
-                    Problem::new(Reason::NoSeriesMatched, fault.unwrap_or_else(|| self.feed.no_series()))
-                })
-            }
-            Ok(Err(error)) => Some(error.into()),
-            Err(_) => Some(prometheus::Error::TimedOut { url: self.feed.url() }.into()),
-        };
-        match problem {
-            Some(problem) => self.fail(problem, Timestamp::now()),
-            None => (self.failure, self.failures) = (None, 0),
-        }
-    }
-
-    /// Why there are no recent samples to forecast from, if there are none.
-    pub fn problem(&self, now: Timestamp) -> Option<Problem> {
-        let newest = self.history().origin().map(|origin| self.history().grid.time(origin));
-        match (&self.failure, newest) {
-            (Some((problem, _)), _) => Some(problem.clone()),
-            (None, Some(newest)) if newest + self.plan.validity().duration() <= now => {
-                let message =
-                    format!("the newest sample is from {newest}; check that Prometheus still scrapes the VMs");
-                Some(Problem::new(Reason::NoRecentSamples, message))
-            }
-            _ => None,
-        }
-    }
-
-    /// Why no Job can start, if none can.
-    pub fn obstacle(&self, now: Timestamp) -> Option<Problem> {
-        if self.problem(now).is_some() || !self.feed.missing().is_empty() {
-            return Some(Problem::new(Reason::WaitingForHistory, "training starts once the history has been read"));
-        }
-        let (settings, history) = (&self.plan.settings, self.history());
-        let vms = history.live_vms().count();
-        let bytes = Model::expected_size(settings, history.loads.len(), vms);
-        if settings.method == Method::PerVm && (vms > MOST_PER_VM || bytes > LARGEST_MODEL) {
-            let found = format!("{vms} VMs would need {} MiB of networks", bytes >> 20);
-            let limit = format!("PerVm stores at most {MOST_PER_VM} VMs and {} MiB", LARGEST_MODEL >> 20);
-            return Some(Problem::new(
-                Reason::TooManyVms,
-                format!("{found}, and {limit}; set method: Fleet, or select fewer VMs"),
-            ));
-        }
-        block_in_place(|| Model::check_history(history, settings))
-            .err()
-            .map(|error| Problem::new(Reason::TooLittleHistory, error))
-    }
+/// The p10, the mean and the p90 that a forecast had for a time.
+fn expected_at(forecast: &Forecast, load: &str, time: Timestamp, plan: &Plan) -> Option<[f64; 3]> {
+    let step = usize::try_from((time.as_second() - forecast.origin.as_second()) / plan.step.seconds() - 1).ok()?;
+    let values = forecast.total.get(load)?;
+    Some([*values.p10.get(step)?, *values.mean.get(step)?, *values.p90.get(step)?])
 }

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use reqwest::{Method, StatusCode};
 
-use crate::forecast::{Model, Progress, Task};
-use crate::source::prometheus::Client;
+use crate::forecast::{Model, Progress, Shard, Task, Workplace};
+use crate::nn::Device;
+use crate::source::prometheus::Credentials;
 
 /// A restarted operator is waited for this often, five minutes in all.
 const RETRY: Duration = Duration::from_secs(3);
@@ -56,25 +57,31 @@ impl Progress for Log {
         self.steps.store(steps, Ordering::Relaxed);
     }
 
-    fn advance(&self) {
-        let (done, steps) = (self.done.fetch_add(1, Ordering::Relaxed) + 1, self.steps.load(Ordering::Relaxed).max(1));
-        if 10 * done / steps > 10 * (done - 1) / steps {
+    fn advance(&self, taken: usize) {
+        let (done, steps) =
+            (self.done.fetch_add(taken, Ordering::Relaxed) + taken, self.steps.load(Ordering::Relaxed).max(1));
+        if 10 * done / steps > 10 * (done - taken) / steps {
             tracing::info!("{done} of {steps} steps");
         }
     }
 }
 
-pub fn work(url: &str, token_file: &Path) -> Result<()> {
+pub fn work(url: &str, token_file: &Path, device: Device, shard: Shard) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let operator = Operator { http: Client::http()?, url, token_file };
+    let operator = Operator { http: Credentials::default().http()?, url, token_file };
     let call = |method, path, body: &[u8]| runtime.block_on(operator.call(method, path, body));
     let task = Task::collect(|after| call(Method::POST, "task", after.as_bytes())).context("can't get the history")?;
     let serving = call(Method::GET, "model", &[]).context("can't get the model being served")?;
     let serving = (!serving.is_empty()).then(|| Model::from_bytes(&serving)).transpose()?;
 
     let (vms, threads) = (task.history.vms.len(), rayon::current_num_threads());
-    tracing::info!(vms, threads, method = ?task.settings.method, "training");
-    let model = Model::train(&task.history, &task.settings, serving.as_ref(), &Log::default())?;
+    tracing::info!(vms, threads, device = device.name(), shard = shard.index, method = ?task.settings.method, "training");
+    let model = Model::train(
+        &task.history,
+        &task.settings,
+        serving.as_ref(),
+        &Workplace { device, shard, progress: &Log::default() },
+    )?;
     let validation = model.summary.validation;
     tracing::info!(plain = validation.plain, enhanced = validation.enhanced, outcome = ?model.summary.outcome, "validated");
     call(Method::PUT, "model", &model.to_bytes()).context("can't deliver the model")?;

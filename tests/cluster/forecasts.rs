@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use vmforecast::api::status::{Source, Trigger};
-use vmforecast::history::{History, Load, Series, Span};
-use vmforecast::source::{example, files};
+use vmforecast::history::{History, Series, Span};
+use vmforecast::source::example;
+use vmforecast::source::files::{Files, Hints};
 
 use crate::in_cluster;
 use crate::support::{PROJECT, eventually, series};
@@ -21,7 +22,8 @@ fn traces(vms: usize) -> History {
         println!("{} is absent, so the VMs are generated", file.display());
         return series::generated(vms, 14);
     }
-    let mut history = files::read(&[file], Some(&["cpu", "memory"].map(Load::named)), None).unwrap().history;
+    let mut history = Files::open(&[file]).unwrap().read(&Hints::default(), None).unwrap().history;
+    history.keep_loads(|load| load.max.is_some());
     history.keep_last(Span::from_days(14));
     let shift = history.grid.floor(Timestamp::now().as_second()) - history.origin().unwrap();
     let moved = |vm: &Vec<Series>| {

@@ -12,15 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use self::network::VmNetwork;
 pub use self::network::architecture;
-pub(super) use self::train::{can_train, steps_needed, train};
+pub(super) use self::train::{BATCH_SIZE, STEPS, can_train, steps_needed, train};
+pub(super) use self::windows::Scale;
 #[cfg(test)]
-pub(super) use self::windows::{Scale, Windows};
+pub(super) use self::windows::Windows;
 use super::container::{FileError, Weights, malformed, take};
 use super::prediction::{Case, LEVELS, Prediction};
-use super::{Baseline, Result, Settings, Variant};
+use super::{Baseline, Outcome, Result, Settings, Shard, Validation, Variant};
 
 /// The networks by VM; the total's has an empty name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct PerVm(BTreeMap<String, VmNetwork>);
 
 impl PerVm {
@@ -38,6 +39,32 @@ impl PerVm {
             predictions.extend(trained.into_iter().zip(cases).map(or_baseline));
         }
         Ok(predictions)
+    }
+
+    /// The validation figures, as means over the VMs.
+    pub fn summary(&self) -> (Validation, Outcome) {
+        let vms: Vec<&Validation> =
+            self.0.iter().filter(|(name, _)| !name.is_empty()).map(|(_, vm)| &vm.validation).collect();
+        let mean =
+            |figure: fn(&Validation) -> f64| vms.iter().map(|vm| figure(vm)).sum::<f64>() / vms.len().max(1) as f64;
+        let validation = Validation {
+            plain: mean(|vm| vm.plain),
+            enhanced: vms.iter().any(|vm| vm.enhanced.is_some()).then(|| mean(|vm| vm.enhanced.unwrap_or(vm.plain))),
+            last_value: mean(|vm| vm.last_value),
+            seasonal: mean(|vm| vm.seasonal),
+            pretrained: None,
+            previous: vms
+                .iter()
+                .any(|vm| vm.previous.is_some())
+                .then(|| mean(|vm| vm.previous.unwrap_or(vm.last_value))),
+        };
+        (validation, if self.0.values().any(|vm| vm.replaced) { Outcome::Replaced } else { Outcome::KeptPrevious })
+    }
+
+    /// Takes over the networks of `other`, or only those of a shard.
+    pub fn add(&mut self, other: &Self, shard: Shard) {
+        let own = other.0.iter().filter(|(name, _)| shard.holds(name));
+        self.0.extend(own.map(|(name, network)| (name.clone(), network.clone())));
     }
 
     pub fn variant_of(&self, vm: &str) -> Option<Variant> {

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::windows::{Scale, Windows};
 use crate::forecast::container::Weights;
 use crate::forecast::prediction::{Case, LEVELS, Prediction, Source, Step};
-use crate::forecast::{Result, Settings, Variant};
+use crate::forecast::{Result, Settings, Validation, Variant};
 use crate::history::Tick;
-use crate::nn::{Architecture, Network, Padding, Shape};
+use crate::nn::{Architecture, Network, Padding, Shape, cohort};
 
 const CHANNELS: [usize; 7] = [16, 16, 32, 32, 64, 64, 64];
 const DENSE: usize = 128;
@@ -28,6 +28,9 @@ pub fn architecture(loads: usize, window: usize, horizon: usize) -> Architecture
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VmNetwork {
     pub variant: Variant,
+    /// From the last time that the VM was trained, and whether that gave these weights.
+    pub validation: Validation,
+    pub replaced: bool,
     /// The loads that the VM had when it was trained.
     pub scales: Vec<Scale>,
     #[serde(skip)]
@@ -54,7 +57,7 @@ pub fn means(weights: &Weights, windows: &Windows) -> Result<Vec<f32>> {
                 }
             }
         };
-        network.run(samples.len(), |inputs| windows.fill(samples.clone(), inputs), read)?;
+        network.run(samples.len(), |inputs| cohort::fill(windows, samples.clone(), inputs), read)?;
     }
     Ok(means)
 }

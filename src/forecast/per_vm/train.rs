@@ -8,13 +8,13 @@ use super::windows::{Scale, Windows};
 use crate::forecast::container::Weights;
 use crate::forecast::prediction::{Case, LEVELS, Subject, error_quantiles};
 use crate::forecast::settings::random;
-use crate::forecast::training::{Course, network_count};
-use crate::forecast::{Baseline, Outcome, Progress, Result, Settings, Validation};
+use crate::forecast::training::{Samples, Workplace, rates, variants};
+use crate::forecast::{Baseline, Result, Settings, Validation, Variant};
 use crate::history::Tick;
-use crate::nn::Optimiser;
+use crate::nn::cohort::{Cohort, Member};
 
-const STEPS: usize = 500;
-const BATCH_SIZE: usize = 64;
+pub const STEPS: usize = 500;
+pub const BATCH_SIZE: usize = 64;
 const RATE: f32 = 1e-3;
 
 /// One in this many samples, the newest, is for validation.
@@ -100,82 +100,102 @@ impl Tried {
     }
 }
 
-struct Trained {
-    network: VmNetwork,
-    validation: Validation,
-    replaced: bool,
+/// One VM's samples and the weights that both its networks start from.
+struct Pupil<'a> {
+    training: Windows<'a>,
+    validation: &'a [Tick],
+    start: Vec<f32>,
 }
 
-fn train_one(
-    subject: Subject,
-    split: Split,
+impl Pupil<'_> {
+    /// The best of the trained networks and the one being served.
+    fn choose(&self, trained: &[Vec<f32>], serving: Option<&VmNetwork>) -> Result<VmNetwork> {
+        let (held_out, scales) = (Windows { origins: self.validation, ..self.training }, self.training.scales);
+        let try_out = |(weights, &variant): (&Vec<f32>, &Variant)| {
+            let weights = Weights::round(weights);
+            Ok((Tried::network(&weights, scales, &held_out)?, weights, variant))
+        };
+        let trained: Vec<_> =
+            trained.iter().zip(variants(held_out.settings, scales.len())).map(try_out).collect::<Result<_>>()?;
+        let serving =
+            serving.filter(|old| old.scales.iter().map(|scale| scale.load).eq(scales.iter().map(|scale| scale.load)));
+        let previous = serving.map(|old| Tried::network(&old.weights, &old.scales, &held_out)).transpose()?;
+        let validation = Validation {
+            plain: trained[0].0.error,
+            enhanced: trained.get(1).map(|(tried, ..)| tried.error),
+            last_value: Tried::baseline(Baseline::LastValue, &held_out).error,
+            seasonal: Tried::baseline(Baseline::Seasonal, &held_out).error,
+            pretrained: None,
+            previous: previous.as_ref().map(|tried| tried.error),
+        };
+        // The plain one wins a tie.
+        let best = trained.into_iter().min_by(|a, b| a.0.error.total_cmp(&b.0.error));
+        let (tried, weights, variant) = best.expect("at least one network is trained");
+        Ok(match serving.zip(previous) {
+            Some((old, previous)) if previous.error < tried.error => {
+                VmNetwork { validation, replaced: false, error_quantiles: previous.quantiles(), ..old.clone() }
+            }
+            _ => {
+                let (scales, error_quantiles) = (scales.to_vec(), tried.quantiles());
+                VmNetwork { variant, validation, replaced: true, scales, weights, error_quantiles }
+            }
+        })
+    }
+}
+
+/// Trains the networks of VMs that have the same number of loads, as one cohort.
+fn train_together(
+    vms: &[(Subject, Split)],
     settings: &Settings,
-    serving: Option<&VmNetwork>,
-    progress: &dyn Progress,
-) -> Result<Trained> {
-    let architecture = &architecture(split.scales.len(), settings.window, settings.horizon);
-    // An output layer of zeros starts the network at the mean.
-    let start = &architecture.initial_weights(0.0, &mut random(settings.seed, "weights", subject.name));
-    let (steps, batch_size) = (settings.steps.unwrap_or(STEPS), settings.batch_size.unwrap_or(BATCH_SIZE));
-    let course = Course { architecture, start, steps, batch_size, rate: RATE, optimiser: Optimiser::Adam, progress };
-    let training = Windows { subject, scales: &split.scales, settings, origins: &split.training };
-    let held_out = Windows { origins: &split.validation, ..training };
-    let pair = course.fit_both(&training, settings, subject.name)?.try_map(|weights| {
-        let weights = Weights::round(&weights);
-        Ok((Tried::network(&weights, &split.scales, &held_out)?, weights))
-    })?;
-
-    let same_loads =
-        |old: &&VmNetwork| old.scales.iter().map(|scale| scale.load).eq(split.scales.iter().map(|scale| scale.load));
-    let serving = serving.filter(same_loads);
-    let previous = serving.map(|old| Tried::network(&old.weights, &old.scales, &held_out)).transpose()?;
-    let validation = Validation {
-        plain: pair.plain.0.error,
-        enhanced: pair.enhanced.as_ref().map(|(tried, _)| tried.error),
-        last_value: Tried::baseline(Baseline::LastValue, &held_out).error,
-        seasonal: Tried::baseline(Baseline::Seasonal, &held_out).error,
-        pretrained: None,
-        previous: previous.as_ref().map(|tried| tried.error),
+    serving: Option<&PerVm>,
+    workplace: &Workplace,
+) -> Result<Vec<(String, VmNetwork)>> {
+    let loads = vms[0].1.scales.len();
+    let (architecture, variants) = (&architecture(loads, settings.window, settings.horizon), variants(settings, loads));
+    let pupils = vms.par_iter().map(|(subject, split)| Pupil {
+        training: Windows { subject: *subject, scales: &split.scales, settings, origins: &split.training },
+        validation: &split.validation,
+        // An output layer of zeros starts the network at the mean.
+        start: architecture.initial_weights(0.0, &mut random(settings.seed, "weights", subject.name)),
+    });
+    let pupils: Vec<Pupil> = pupils.collect();
+    let members = pupils.iter().flat_map(|Pupil { training, start, .. }| {
+        let order = |variant| Box::new(training.order(variant, settings, training.subject.name));
+        variants.iter().map(move |&variant| Member { start, examples: training, order: order(variant) })
+    });
+    let (batch_size, rates) =
+        (settings.batch_size.unwrap_or(BATCH_SIZE), &rates(RATE, settings.steps.unwrap_or(STEPS)));
+    let cohort = Cohort { architecture, batch_size, rates, advance: &|steps| workplace.progress.advance(steps) };
+    let trained = cohort.fit(&workplace.device, members.collect())?;
+    let choose = |(pupil, trained): (&Pupil, _)| {
+        let name = pupil.training.subject.name;
+        Ok((name.to_owned(), pupil.choose(trained, serving.and_then(|networks| networks.0.get(name)))?))
     };
-    let (variant, (tried, weights)) = pair.better(|(tried, _)| tried.error);
-    let (network, replaced) = match serving.zip(previous) {
-        Some((old, previous)) if previous.error < tried.error => {
-            (VmNetwork { error_quantiles: previous.quantiles(), ..old.clone() }, false)
-        }
-        _ => (VmNetwork { variant, scales: split.scales, weights, error_quantiles: tried.quantiles() }, true),
-    };
-    Ok(Trained { network, validation, replaced })
+    pupils.par_iter().zip(trained.par_chunks(variants.len())).map(choose).collect()
 }
 
-/// Trains every subject that has enough history. The figures are means over the VMs.
+/// Trains every subject of the shard that has enough history. The first subject is the total.
 pub fn train(
     subjects: &[Subject],
     settings: &Settings,
     serving: Option<&PerVm>,
-    progress: &dyn Progress,
-) -> Result<(PerVm, Validation, Outcome)> {
-    let networks = |subject: &Subject| Some(network_count(settings, Split::of(*subject, settings)?.scales.len()));
-    progress.expect(subjects.iter().filter_map(networks).sum::<usize>() * settings.steps.unwrap_or(STEPS));
-    let trained = subjects.par_iter().with_max_len(1).filter_map(|&subject| {
-        let serving = serving.and_then(|networks| networks.0.get(subject.name));
-        let trained = train_one(subject, Split::of(subject, settings)?, settings, serving, progress);
-        Some(trained.map(|trained| (subject.name, trained)))
-    });
-    let mut trained: Vec<(&str, Trained)> = trained.collect::<Result<_>>()?;
-    // Values near the limit of a float can overflow. Such a VM gets the baseline.
-    trained.retain(|(_, trained)| trained.network.is_finite());
+    workplace: &Workplace,
+) -> Result<PerVm> {
+    // The total of one VM is that VM.
+    let lone = matches!(subjects, [total, vm] if total.series == vm.series);
+    let own = subjects[usize::from(lone)..].par_iter().filter(|subject| workplace.shard.holds(subject.name));
+    let mut vms: Vec<(Subject, Split)> =
+        own.filter_map(|&subject| Some((subject, Split::of(subject, settings)?))).collect();
+    vms.sort_by_key(|(_, split)| split.scales.len());
+    let networks: usize = vms.iter().map(|(_, split)| variants(settings, split.scales.len()).len()).sum();
+    workplace.progress.expect(networks * settings.steps.unwrap_or(STEPS));
 
-    let vms: Vec<&Validation> =
-        trained.iter().filter(|(name, _)| !name.is_empty()).map(|(_, vm)| &vm.validation).collect();
-    let mean = |figure: fn(&Validation) -> f64| vms.iter().map(|vm| figure(vm)).sum::<f64>() / vms.len().max(1) as f64;
-    let validation = Validation {
-        plain: mean(|vm| vm.plain),
-        enhanced: vms.iter().any(|vm| vm.enhanced.is_some()).then(|| mean(|vm| vm.enhanced.unwrap_or(vm.plain))),
-        last_value: mean(|vm| vm.last_value),
-        seasonal: mean(|vm| vm.seasonal),
-        pretrained: None,
-        previous: vms.iter().any(|vm| vm.previous.is_some()).then(|| mean(|vm| vm.previous.unwrap_or(vm.last_value))),
-    };
-    let outcome = if trained.iter().any(|(_, vm)| vm.replaced) { Outcome::Replaced } else { Outcome::KeptPrevious };
-    Ok((PerVm(trained.into_iter().map(|(name, vm)| (name.to_owned(), vm.network)).collect()), validation, outcome))
+    let alike = vms.chunk_by(|a, b| a.1.scales.len() == b.1.scales.len());
+    let cohorts: Vec<_> = alike.flat_map(|vms| vms.chunks(workplace.device.cohort_size())).collect();
+    let trained = cohorts.par_iter().with_max_len(1).map(|vms| train_together(vms, settings, serving, workplace));
+    let mut trained = trained.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Vec<_>>();
+    // Values near the limit of a float can overflow. Such a VM gets the baseline.
+    trained.retain(|(_, network)| network.is_finite());
+    trained.extend(trained.first().filter(|_| lone).map(|(_, network)| (String::new(), network.clone())));
+    Ok(PerVm(trained.into_iter().collect()))
 }

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::forecast::Settings;
 use crate::forecast::prediction::Subject;
-use crate::forecast::training::{Lesson, Samples};
+use crate::forecast::training::Samples;
 use crate::history::{Series, Tick};
-use crate::nn::{Architecture, Batch, BatchMut, Inputs};
+use crate::nn::cohort::Examples;
 
 /// Inputs are cut off this many deviations from the mean, so that a load far outside anything seen
 /// in training can't drive the network to nonsense.
@@ -74,15 +74,24 @@ impl Windows<'_> {
     fn inputs(&self, sample: usize, scale: &Scale) -> impl Iterator<Item = (usize, f32)> {
         self.series(scale).bridged(self.origins[sample], self.settings.window)
     }
+}
 
-    pub fn fill(&self, samples: impl Iterator<Item = usize>, inputs: &mut Inputs) {
-        let mut batch = inputs.node(Architecture::input(0));
-        for (row, sample) in samples.enumerate() {
-            for (channel, scale) in self.scales.iter().enumerate() {
-                let centre = self.centre(sample, scale);
-                for (position, value) in self.inputs(sample, scale) {
-                    batch.set(row, position, channel, scale.measure(value - centre).clamp(-INPUT_LIMIT, INPUT_LIMIT));
-                }
+impl Examples for Windows<'_> {
+    fn input(&self, sample: usize, values: &mut [f32]) {
+        for (channel, scale) in self.scales.iter().enumerate() {
+            let centre = self.centre(sample, scale);
+            for (position, value) in self.inputs(sample, scale) {
+                values[position * self.scales.len() + channel] =
+                    scale.measure(value - centre).clamp(-INPUT_LIMIT, INPUT_LIMIT);
+            }
+        }
+    }
+
+    fn labels(&self, sample: usize, values: &mut [f32]) {
+        for (scale, labels) in self.scales.iter().zip(values.chunks_exact_mut(self.settings.horizon)) {
+            let centre = self.centre(sample, scale);
+            for (step, label) in (1..).zip(labels) {
+                *label = self.truth(sample, scale, step).map_or(f32::NAN, |truth| scale.measure(truth - centre));
             }
         }
     }
@@ -97,46 +106,8 @@ impl Samples for Windows<'_> {
         self.scales.len()
     }
 
-    fn window(&self, sample: usize, values: &mut Vec<f32>) {
-        values.extend(self.scales.iter().flat_map(|scale| self.inputs(sample, scale)).map(|(_, value)| value));
-    }
-
-    fn lesson(&self, samples: Vec<usize>) -> impl Lesson {
-        Picked { windows: self, samples }
-    }
-}
-
-struct Picked<'a> {
-    windows: &'a Windows<'a>,
-    samples: Vec<usize>,
-}
-
-impl Lesson for Picked<'_> {
-    fn fill(&self, inputs: &mut Inputs) {
-        self.windows.fill(self.samples.iter().copied(), inputs);
-    }
-
-    /// RMSE in deviations. A gap adds nothing.
-    fn loss(&self, output: &Batch, gradient: &mut BatchMut) -> f32 {
-        let Windows { scales, settings, .. } = *self.windows;
-        let mut misses = Vec::with_capacity(self.samples.len() * scales.len() * settings.horizon);
-        for (row, &sample) in self.samples.iter().enumerate() {
-            for (load, scale) in scales.iter().enumerate() {
-                let centre = self.windows.centre(sample, scale);
-                for (step, channel) in (1..=settings.horizon).zip(load * settings.horizon..) {
-                    let truth = self.windows.truth(sample, scale, step);
-                    misses.push(truth.map(|truth| output.get(row, 0, channel) - scale.measure(truth - centre)));
-                }
-            }
-        }
-        let count = misses.iter().flatten().count().max(1) as f32;
-        let rmse = (misses.iter().flatten().map(|miss| miss * miss).sum::<f32>() / count).sqrt();
-        let slope = if rmse > 0.0 { 1.0 / (count * rmse) } else { 0.0 };
-        for (row, misses) in misses.chunks_exact(scales.len() * settings.horizon).enumerate() {
-            for (channel, miss) in misses.iter().enumerate() {
-                gradient.set(row, 0, channel, slope * miss.unwrap_or(0.0));
-            }
-        }
-        rmse
+    fn window(&self, sample: usize, length: usize, values: &mut Vec<f32>) {
+        let windows = self.scales.iter().flat_map(|scale| self.series(scale).bridged(self.origins[sample], length));
+        values.extend(windows.map(|(_, value)| value));
     }
 }

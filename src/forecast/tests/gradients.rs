@@ -3,9 +3,8 @@
 use super::super::per_vm::{Scale, Windows};
 use super::super::prediction::Subject;
 use super::super::settings::random;
-use super::super::training::{Lesson, Samples};
 use super::*;
-use crate::nn::{Optimiser, Trainer};
+use crate::nn::{Optimiser, Trainer, cohort};
 
 #[test]
 fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
@@ -17,10 +16,15 @@ fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
     let settings = Settings { horizon: 3, ..quick(Method::PerVm) };
     let windows =
         Windows { subject, scales: &scales, settings: &settings, origins: &[first + 20, first + 150, first + 250] };
-    let (lesson, architecture) = (windows.lesson(vec![0, 1, 2]), per_vm_architecture(2, 8, 3));
+    let architecture = per_vm_architecture(2, 8, 3);
     let differentiate = |weights: &[f32]| {
         let trainer = Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap();
-        trainer.gradient(|inputs| lesson.fill(inputs), |output, gradient| lesson.loss(output, gradient)).unwrap()
+        trainer
+            .gradient(
+                |inputs| cohort::fill(&windows, 0..3, inputs),
+                |output, gradient| cohort::rmse(&windows, &[0, 1, 2], output, gradient),
+            )
+            .unwrap()
     };
     let weights = architecture.initial_weights(1.0, &mut random(0, "", ""));
     let (_, gradient) = differentiate(&weights);

@@ -2,8 +2,11 @@
 
 mod awkward;
 mod gradients;
+mod live;
 mod mic;
 mod models;
+mod replay;
+mod rivals;
 mod skill;
 
 use super::*;
@@ -15,7 +18,16 @@ const METHODS: [Method; 2] = [Method::Fleet, Method::PerVm];
 
 /// Enough training to change the weights, and no more.
 fn quick(method: Method) -> Settings {
-    Settings { method, window: 8, horizon: 12, delta: 0.1, seed: 0, steps: Some(12), batch_size: Some(16) }
+    Settings {
+        method,
+        window: 8,
+        horizon: 12,
+        delta: 0.1,
+        seed: 0,
+        steps: Some(12),
+        batch_size: Some(16),
+        trial: Trial::default(),
+    }
 }
 
 fn fleet(vms: usize, days: i64) -> History {
@@ -32,7 +44,7 @@ fn history<const N: usize>(loads: [&str; N], vms: &[(&str, [Vec<f32>; N])]) -> H
 }
 
 fn train(history: &History, settings: &Settings) -> Model {
-    Model::train(history, settings, None, &()).unwrap()
+    Model::train(history, settings, None, &Workplace::default()).unwrap()
 }
 
 fn outlook(history: &History, forecaster: &dyn Forecaster, horizon: usize) -> Outlook {

@@ -50,7 +50,9 @@ fn a_worse_network_does_not_replace_the_one_being_served() {
     let history = fleet(1, 6);
     for method in METHODS {
         let good = train(&history, &Settings { steps: Some(150), batch_size: Some(32), delta: 0.0, ..quick(method) });
-        let next = Model::train(&history, &Settings { steps: Some(1), ..quick(method) }, Some(&good), &()).unwrap();
+        let next =
+            Model::train(&history, &Settings { steps: Some(1), ..quick(method) }, Some(&good), &Workplace::default())
+                .unwrap();
         assert_eq!((good.summary.outcome, next.summary.outcome), (Outcome::Replaced, Outcome::KeptPrevious));
         assert_eq!(next.summary.validation.previous, Some(good.summary.validation.plain));
         assert_eq!(outlook(&history, &next, 12), outlook(&history, &good, 12));
@@ -82,7 +84,7 @@ fn a_task_of_several_pages_arrives_whole_with_its_gaps() {
     let mut asked = Vec::new();
     let task = Task::collect(|after| {
         asked.push(after.to_owned());
-        Ok::<_, FileError>(Task::page(&quick(Method::Fleet), &history, after))
+        Ok::<_, FileError>(Task::page(&quick(Method::Fleet), &history, 1_500_000, after))
     });
     assert!(task.is_ok_and(|task| task.history == history && task.settings == quick(Method::Fleet)));
     assert_eq!(asked, ["", "a", "c"]);
@@ -115,4 +117,36 @@ fn too_little_history_is_refused_with_the_length_that_is_enough() {
             assert_eq!(train(&of_length(needed), &settings).summary.vms, 1);
         }
     }
+}
+
+#[test]
+fn shards_join_into_the_model_that_one_pod_trains_and_a_missing_one_keeps_its_networks() {
+    let (history, settings) = (fleet(5, 1), quick(Method::PerVm));
+    let whole = train(&history, &settings);
+    let shard = |index, count| {
+        let workplace = Workplace { shard: Shard { index, count }, ..Workplace::default() };
+        Model::train(&history, &settings, None, &workplace).unwrap()
+    };
+    for count in [2, 9] {
+        assert!(Model::join((0..count).map(|index| shard(index, count)).collect(), &[], None).unwrap() == whole);
+    }
+
+    let (old, missing) = (train(&history, &Settings { seed: 1, ..settings.clone() }), Shard { index: 1, count: 2 });
+    let joined = Model::join(vec![shard(0, 2)], &[missing], Some(&old)).unwrap();
+    let [joined, old, whole] = [joined, old, whole].map(|model| outlook(&history, &model, 12).vms);
+    assert!(joined.keys().any(|vm| missing.holds(vm)) && !joined.keys().all(|vm| missing.holds(vm)));
+    assert!(joined.iter().all(|(vm, own)| *own == if missing.holds(vm) { &old } else { &whole }[vm]));
+}
+
+#[test]
+fn each_form_of_sfe_gives_another_network() {
+    let error = |sfe| {
+        let trial = Trial { sfe, only: Some(Variant::Enhanced), ..Trial::default() };
+        train(&fleet(1, 2), &Settings { trial, ..quick(Method::PerVm) }).summary.validation.plain.to_bits()
+    };
+    let errors = std::collections::BTreeSet::from([Sfe::Paper, Sfe::Long, Sfe::Weighted, Sfe::Random].map(error));
+    assert_eq!(errors.len(), 4);
+    assert!(
+        errors.contains(&train(&fleet(1, 2), &quick(Method::PerVm)).summary.validation.enhanced.unwrap().to_bits())
+    );
 }

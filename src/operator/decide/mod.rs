@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::backoff::doubled;
 use super::names::Owner;
 use crate::api::status::{Attempt, AttemptState, Trigger};
 
@@ -12,6 +13,17 @@ const FIRST_RETRY: Duration = Duration::from_secs(60);
 const DEADLINE_GRACE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
+/// The least age at which a model that has drifted is replaced.
+const FIRST_DRIFT_WAIT: Duration = Duration::from_secs(3_600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Cpu,
+    Gpu,
+    /// A GPU, unless the Job fails or has not started after this long.
+    GpuOrCpu(Duration),
+}
+
 /// A Job as it is now.
 #[derive(Clone, Debug)]
 pub struct SeenJob {
@@ -19,6 +31,8 @@ pub struct SeenJob {
     pub attempt: Attempt,
     pub state: AttemptState,
     pub message: Option<String>,
+    /// One of its containers has run.
+    pub started: bool,
     /// It is being deleted, and its pod may still run.
     pub leaving: bool,
     /// It is about to fail, and its pod, which knew why, is being removed.
@@ -31,6 +45,8 @@ pub struct SeenModel<'a> {
     pub job: &'a str,
     pub fingerprint: &'a str,
     pub stored_at: Timestamp,
+    /// Some of its Job's shards delivered nothing.
+    pub partial: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +57,11 @@ pub struct Facts<'a> {
     pub run_now: Option<&'a str>,
     pub interval: Duration,
     pub timeout: Duration,
-    /// There is a history to train on, and nothing forbids it.
-    pub may_start: bool,
+    pub placement: Placement,
+    pub shards: i32,
+    /// The newest sample's time, if there is a history to train on and nothing forbids it.
+    pub may_start: Option<Timestamp>,
+    pub drifted: bool,
     /// From the status.
     pub recorded: Option<&'a Attempt>,
     pub jobs: &'a [SeenJob],
@@ -75,13 +94,22 @@ pub fn decide(facts: Facts, now: Timestamp) -> Decision {
 
     let (trigger, due) = next(last.as_ref(), facts, now);
     let free = !facts.jobs.iter().any(|job| job.state.is_active());
-    let start = (due <= now && free && facts.may_start).then(|| {
+    let start = facts.may_start.filter(|_| due <= now && free).map(|through| {
         let number = last.as_ref().map_or(1, |last| last.number + 1);
         let same_settings = last.as_ref().filter(|last| last.fingerprint == facts.fingerprint);
         Attempt {
             number,
             job: facts.owner.job_name(number),
             trigger,
+            gpu: facts.placement != Placement::Cpu && trigger != Trigger::CpuFallback,
+            shards: facts.shards,
+            through,
+            drifts: match trigger {
+                Trigger::Drift | Trigger::Retry | Trigger::CpuFallback => {
+                    same_settings.map_or(0, |last| last.drifts) + i32::from(trigger == Trigger::Drift)
+                }
+                _ => 0,
+            },
             fingerprint: facts.fingerprint.to_owned(),
             run_now: facts.run_now.map(str::to_owned),
             started_at: now,
@@ -99,10 +127,18 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
     if !attempt.state.is_active() {
         return attempt;
     }
-    let delivered = facts.model.is_some_and(|model| model.job == attempt.job);
+    let delivered = facts.model.is_some_and(|model| model.job == attempt.job && !model.partial);
     let overdue = now > attempt.started_at + facts.timeout + DEADLINE_GRACE && !delivered;
     let goes_on = |job: &SeenJob| job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint;
+    let gives_up_the_gpu = match facts.placement {
+        Placement::Gpu => false,
+        Placement::Cpu => attempt.gpu,
+        Placement::GpuOrCpu(wait) => attempt.gpu && now >= attempt.started_at + wait.min(facts.timeout / 2),
+    };
     let (state, message) = match facts.jobs.iter().find(|job| job.attempt.job == attempt.job) {
+        Some(job) if goes_on(job) && !job.started && gives_up_the_gpu => {
+            (AttemptState::GpuUnavailable, job.message.clone())
+        }
         Some(job) if goes_on(job) && overdue => (AttemptState::DeadlineExceeded, attempt.message.clone()),
         Some(job) if goes_on(job) && job.failing => (attempt.state, attempt.message.clone()),
         Some(job) if goes_on(job) => (job.state, job.message.clone()),
@@ -120,9 +156,16 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
         }
         _ => (AttemptState::JobFailed, Some("the Job was deleted before it finished".into())),
     };
-    let failures =
-        if state == AttemptState::JobSucceeded { 0 } else { attempt.failures + i32::from(state.is_failure()) };
+    let failures = if state == AttemptState::JobSucceeded {
+        0
+    } else {
+        attempt.failures + i32::from(state.is_failure() && !falls_back(&attempt, facts))
+    };
     Attempt { state, message, failures, finished_at: (!state.is_active()).then_some(now), ..attempt }
+}
+
+fn falls_back(failed: &Attempt, facts: Facts) -> bool {
+    failed.gpu && facts.placement != Placement::Gpu
 }
 
 /// The first of these that applies says why to train next, and when.
@@ -133,12 +176,16 @@ fn next(last: Option<&Attempt>, facts: Facts, now: Timestamp) -> (Trigger, Times
         _ if facts.run_now.is_some() && last.is_some_and(|last| last.run_now.as_deref() != facts.run_now) => {
             (Trigger::Requested, now)
         }
+        (Some((last, at)), _) if last.state.is_failure() && falls_back(last, facts) => (Trigger::CpuFallback, at),
         (Some((last, at)), _) if last.state.is_failure() => {
-            let wait = FIRST_RETRY * 2_u32.pow(last.failures.clamp(1, 10).unsigned_abs() - 1);
-            (Trigger::Retry, at + wait.min(LONGEST_RETRY))
+            (Trigger::Retry, at + doubled(FIRST_RETRY, last.failures.max(1).unsigned_abs() - 1, LONGEST_RETRY))
         }
         (_, Some(model)) if model.fingerprint == facts.fingerprint => {
-            (Trigger::Interval, model.stored_at + facts.interval)
+            let drifts = last.map_or(0, |last| last.drifts.unsigned_abs());
+            match doubled(FIRST_DRIFT_WAIT, drifts, facts.interval) {
+                wait if facts.drifted && wait < facts.interval => (Trigger::Drift, model.stored_at + wait),
+                _ => (Trigger::Interval, model.stored_at + facts.interval),
+            }
         }
         // Whatever removed the model might do it again.
         (Some((last, at)), _) if last.state == AttemptState::JobSucceeded => (Trigger::NoModel, at + FIRST_RETRY),

@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 const DAY: i64 = 86_400;
+const AUTO: Placement = Placement::GpuOrCpu(Duration::from_secs(180));
 
 /// A forecaster's Jobs, status and model, to which decisions are applied as a pass would.
 struct World {
@@ -13,6 +14,8 @@ struct World {
     fingerprint: &'static str,
     run_now: Option<&'static str>,
     may_start: bool,
+    placement: Placement,
+    drifted: bool,
     recorded: Option<Attempt>,
     jobs: Vec<SeenJob>,
     model: Option<(Attempt, i64)>,
@@ -31,6 +34,8 @@ impl World {
             fingerprint: "a",
             run_now: None,
             may_start: true,
+            placement: Placement::Cpu,
+            drifted: false,
             recorded: None,
             jobs: vec![],
             model: None,
@@ -51,12 +56,27 @@ impl World {
             job: &by.job,
             fingerprint: &by.fingerprint,
             stored_at: at(*second),
+            partial: false,
         });
-        let Self { fingerprint, run_now, may_start, .. } = *self;
+        let Self { fingerprint, run_now, placement, drifted, .. } = *self;
+        let may_start = self.may_start.then(|| at(self.now));
         let interval = Duration::from_secs(DAY.unsigned_abs());
         let (owner, recorded, jobs) = (&self.owner, self.recorded.as_ref(), &self.jobs[..]);
         let decision = decide(
-            Facts { owner, fingerprint, run_now, interval, timeout: interval / 24, may_start, recorded, jobs, model },
+            Facts {
+                owner,
+                fingerprint,
+                run_now,
+                interval,
+                timeout: interval / 24,
+                placement,
+                shards: 1,
+                may_start,
+                drifted,
+                recorded,
+                jobs,
+                model,
+            },
             at(self.now),
         );
         self.jobs.iter_mut().for_each(|job| job.leaving |= decision.delete.contains(&job.attempt.job));
@@ -64,6 +84,7 @@ impl World {
             attempt,
             state: JobRunning,
             message: None,
+            started: false,
             leaving: false,
             failing: false,
         }));
@@ -167,11 +188,47 @@ fn a_deleted_model_is_trained_again_but_not_in_a_loop() {
     assert_eq!([world.pass_at(59), world.pass_at(60)], [None, Some(Trigger::NoModel)]);
 }
 
+#[test]
+fn auto_moves_to_the_cpu_when_a_gpu_job_does_not_start_or_fails_and_tries_a_gpu_again_next_time() {
+    let mut world = World { placement: AUTO, ..World::new() };
+    assert_eq!([world.pass(), world.pass_at(179), world.pass_at(180)], [Some(Trigger::NoModel), None, None]);
+    assert_eq!(world.recorded.as_ref().unwrap().state, GpuUnavailable);
+    world.collect_garbage();
+    assert_eq!((world.pass(), world.jobs[0].attempt.gpu), (Some(Trigger::CpuFallback), false));
+    world.finish(JobSucceeded);
+
+    assert_eq!((world.pass_at(2 * DAY), world.jobs[1].attempt.gpu), (Some(Trigger::Interval), true));
+    world.jobs[1].started = true;
+    assert_eq!((world.pass_at(2 * DAY + 600), world.recorded.as_ref().unwrap().state), (None, JobRunning));
+    world.finish(JobFailed);
+    assert_eq!(world.pass(), Some(Trigger::CpuFallback));
+}
+
+#[test]
+fn gpu_never_moves_to_the_cpu() {
+    let mut world = World { placement: Placement::Gpu, ..World::new() };
+    assert_eq!([world.pass(), world.pass_at(3_000), world.pass_at(3_700)], [Some(Trigger::NoModel), None, None]);
+    world.collect_garbage();
+    assert_eq!((world.pass_at(3_760), world.jobs[0].attempt.gpu), (Some(Trigger::Retry), true));
+}
+
+#[test]
+fn drift_that_training_does_not_mend_waits_twice_as_long_each_time() {
+    let mut world = World { drifted: true, ..World::trained() };
+    for (hours, trigger) in
+        [1, 2, 4, 8, 16].map(|hours| (hours, Trigger::Drift)).into_iter().chain([(24, Trigger::Interval)])
+    {
+        let due = world.now + hours * 3_600;
+        assert_eq!([world.pass_at(due - 1), world.pass_at(due)], [None, Some(trigger)]);
+        world.finish(JobSucceeded);
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_happens_at_most_one_job_is_active(events in prop::collection::vec(0..11, 0..60)) {
+    fn whatever_happens_at_most_one_job_is_active(events in prop::collection::vec(0..14, 0..60)) {
         let mut world = World::new();
         for event in events {
             match event {
@@ -184,6 +241,9 @@ proptest! {
                 6 => world.model = None,
                 7 => world.jobs.iter_mut().for_each(|job| job.leaving = true),
                 8 => world.now += DAY,
+                9 => world.drifted = !world.drifted,
+                10 => world.placement = if world.placement == AUTO { Placement::Gpu } else { AUTO },
+                11 => world.placement = Placement::Cpu,
                 _ => world.now += 90,
             }
             world.pass();

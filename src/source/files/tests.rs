@@ -11,9 +11,13 @@ const CLEAN: &str = "timestamp,vm,cpu,disk
 ";
 
 fn read_files(files: &[(&str, &[u8])], step: Option<&str>) -> Result<Reading, Error> {
+    read_hinted(files, step, &Hints::default())
+}
+
+fn read_hinted(files: &[(&str, &[u8])], step: Option<&str>, hints: &Hints) -> Result<Reading, Error> {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
-    read(&[folder.path().to_owned()], None, step.map(|step| step.parse().unwrap()))
+    Files::open(&[folder.path().to_owned()])?.read(hints, step.map(|step| step.parse().unwrap()))
 }
 
 fn read_text(text: &str) -> Result<Reading, Error> {
@@ -91,19 +95,16 @@ fn a_file_as_people_save_it_gives_the_clean_files_history() {
 fn what_is_ambiguous_or_wrong_is_refused_with_its_line_and_cause() {
     for (text, words) in [
         (
-            times(CLEAN, |time| time.strftime("%d/%m/%Y %H:%M").to_string()),
-            "line 2: 01/01/2024 08:00 does not say whether the day",
+            times(CLEAN, |time| time.strftime("%d/02/%Y %H:%M").to_string()),
+            "line 2: 01/02/2024 08:00 does not say whether the day or the month comes first; pass --date-order",
         ),
-        (format!("Title\n{CLEAN}yesterday,b,0.5,1\n"), "line 8: yesterday is not a time"),
+        (format!("Title\n{CLEAN}yesterday,b,0.5,1\n"), "line 8: \"yesterday\" is not a time"),
         (format!("{CLEAN}45292,b,0.5,1\n"), "line 7: 45292 is not a Unix time"),
         (format!("{CLEAN}2704096000,b,0.5,1\n"), "lines 6 and 7 are over a year apart"),
         (format!("{CLEAN}1704096900,b,0,5,1\n"), "line 7: there are more cells"),
         (format!("{CLEAN}1704096900,,0.5,1\n"), "line 7: the row names no VM"),
-        ("time;disk\n1704096000;1,500\n1704096300;2\n".into(), "may mark decimals or thousands"),
-        (
-            "time,cpu\n1704096000,45\n1704096300,0.5\n1704096600,50\n1704096900,55\n".into(),
-            "divide a percentage by 100",
-        ),
+        ("time;disk\n1704096000;1,500\n1704096300;2\n".into(), "may mark decimals or thousands; pass --decimal-mark"),
+        ("time,cpu\n1704096000,45\n1704096300,0.5\n1704096600,50\n1704096900,55\n".into(), "on line 5 of"),
         ("time,cpu,CPU\n".into(), "two columns are named cpu"),
         ("1704096000,0.5\n".into(), "no header was found"),
         (String::new(), "no header was found"),
@@ -144,4 +145,151 @@ fn files_add_up_and_keep_their_own_times() {
     let reading = read_files(&files, None).unwrap();
     assert_eq!((values(&reading, "a"), reading.faults.len()), (vec![Some(0.1), None, Some(0.3)], 1));
     assert_eq!(reading.history.grid.second(reading.history.origin().unwrap()), 1_704_096_737);
+}
+
+fn wanting(loads: &[&str]) -> Hints {
+    Hints { loads: Some(loads.iter().map(|load| Load::named(load)).collect()), ..Hints::default() }
+}
+
+fn gzipped(parts: impl Iterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    parts.for_each(|part| gzip.write_all(part.as_ref()).unwrap());
+    gzip.finish().unwrap()
+}
+
+#[test]
+fn every_layout_gives_the_plain_tables_history() {
+    let plain = "timestamp,vm,cpu\n1704096000,web-1,0.25\n1704096300,web-1,0.5\n1704096300,web-2,0.75\n";
+    let wide = "\"Time\",\"web-1\",\"web-2\"\n2024-01-01 08:00:00,25%,\n2024-01-01 08:05:00,50%,75%\n";
+    let long =
+        "timestamp,vm,metric,value\n1704096000,web-1,cpu,0.25\n1704096300,web-1,CPU,0.5\n1704096300,web-2,cpu,0.75\n";
+    let reply = r#"{"status": "success", "data": {"resultType": "matrix", "result": [
+        {"metric": {"instance": "web-1", "job": "a"}, "values": [[1704096000, "0.25"], [1704096300.2, "0.5"]]},
+        {"metric": {"instance": "web-2", "job": "b"}, "values": [[1704096000, "NaN"], [1704096300, "0.75"]]}]}}"#;
+    let labelled =
+        wide.replace("web-1", r#"{instance=""web-1"", job=""a""}"#).replace("web-2", r#"up{instance=""web-2""}"#);
+    let (none, cpu) = (Hints::default(), wanting(&["cpu"]));
+    let explained = Hints {
+        time_column: Some("when".into()),
+        vm_column: Some("Guest".into()),
+        columns: ["User", "System"].map(|name| ("cpu".into(), name.into())).into(),
+        units: vec![("cpu".into(), Unit::Percent)],
+        ..Hints::default()
+    };
+    for (name, text, hints) in [
+        ("CPU Usage-data-as-joinbyfield-2024-01-01 09_00_00.csv", wide, &none),
+        ("cpu.csv", &format!("sep=,\n{wide}"), &none),
+        ("export.csv", wide, &cpu),
+        ("export.csv", &labelled, &cpu),
+        ("CPU-data-2024.csv", &plain.replace("timestamp,vm,cpu", "Time,Metric,Value"), &none),
+        ("long.csv", long, &none),
+        ("long.csv", &format!("{long}1704096300,web-2,disk,7\n"), &cpu),
+        ("cpu.json", reply, &none),
+        ("answer.json", reply, &cpu),
+        ("answer.json", &reply.replace(r#""job": "#, r#""__name__": "cpu", "job": "#), &none),
+        ("alias.csv", &plain.replace("cpu", "cpu_usage"), &cpu),
+        ("alias.csv", &plain.replace("cpu", "CPU Utilization (%)").replace("0.5", "50").replace(",0.", ","), &none),
+        (
+            "own.csv",
+            "When,Guest,User,System,Note\n1704096000,web-1,12.5,12.5,x\n1704096300,web-1,25,25,\n1704096300,web-2,75,0,",
+            &explained,
+        ),
+    ] {
+        let reading =
+            read_hinted(&[(name, text.as_bytes())], None, hints).unwrap_or_else(|error| panic!("{error}\n{text}"));
+        assert_eq!((reading.history, reading.faults.len()), (read_text(plain).unwrap().history, 0), "{name}\n{text}");
+    }
+}
+
+#[test]
+fn a_folder_of_grafana_panels_gives_each_vm_all_its_loads_in_one_unit() {
+    let files: [(&str, &[u8]); 2] = [
+        ("Disk-data-1.csv", b"Time,a,b\n1704096000000,1.5 KiB/s,2 MB/s\n1704096300000,12 B/s,3 furlongs\n"),
+        ("Memory used-data-1.csv", b"Time,a,b\n1704096000000,50%,1%\n1704096300000,25%,1%\n"),
+    ];
+    let reading = read_files(&files, None).unwrap();
+    assert_eq!(reading.history.loads, ["disk", "memory"].map(Load::named));
+    assert_eq!([values(&reading, "a"), values(&reading, "b")], [vec![Some(1_536.0), Some(12.0)], vec![Some(2e6)]]);
+    assert_eq!(reading.faults.len(), 1);
+}
+
+#[test]
+fn the_archives_columns_give_ratios_and_a_vm_that_is_off_gives_gaps() {
+    let header = "Timestamp [ms];CPU usage [MHZ];CPU usage [%];Memory capacity provisioned [KB];Memory usage [KB];\
+                  Disk read throughput [KB/s];Disk write throughput [KB/s];Disk size [GB]";
+    let text = format!(
+        "{header}\n1704096000;900;104.0;1.6E7;4E6;1.5;2;9\n1704096301;0;0;0;0;0;0;9\n1704096600;9;0.5;8;4;0;0;9\n"
+    );
+    let quoted = format!("\"{}\"", text.trim().replace('.', ",").replace(';', "\";\"").replace('\n', "\"\r\n\""));
+    for text in [text.replace(';', ";\t"), quoted] {
+        let History { loads, vms, .. } = read_text(&text).unwrap().history;
+        assert_eq!(loads, ["cpu", "memory", "disk"].map(Load::named));
+        let first = vms["vm"][0].ticks().start;
+        let expected = [[1.0, 0.005], [0.25, 0.5], [3.5, 0.0]]
+            .map(|[a, b]| crate::history::Series::new(first, vec![a, f32::NAN, b]));
+        assert_eq!(vms["vm"], expected);
+    }
+}
+
+#[test]
+fn one_date_that_shows_the_order_settles_all_and_so_does_the_hint() {
+    let table = |format: &str, days: i64| {
+        let time = |hour: i64| {
+            jiff::Timestamp::from_second(1_709_510_400 + 3_600 * hour).unwrap().strftime(format).to_string()
+        };
+        (0..24 * days).fold("time,load\n".to_owned(), |text, hour| format!("{text}{},{hour}\n", time(hour)))
+    };
+    for format in ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%-m/%-d/%y %-I:%M %p", "%d-%m-%Y %H:%M:%S"] {
+        assert_eq!(
+            read_text(&table(format, 12)).unwrap().history,
+            read_text(&table("%s", 12)).unwrap().history,
+            "{format}"
+        );
+        assert!(read_text(&table(format, 2)).unwrap_err().to_string().contains("line 2"));
+    }
+    let hints = Hints { date_order: Some(DateOrder::MonthFirst), ..Hints::default() };
+    let hinted = read_hinted(&[("vm.csv", table("%m/%d/%Y %H:%M", 2).as_bytes())], None, &hints);
+    assert_eq!(hinted.unwrap().history, read_text(&table("%s", 2)).unwrap().history);
+}
+
+#[test]
+fn local_times_keep_their_spacing_through_both_clock_changes_or_are_refused() {
+    let berlin = jiff::tz::TimeZone::get("Europe/Berlin").unwrap();
+    let hints = Hints { time_zone: Some(berlin.clone()), ..Hints::default() };
+    for start in [1_711_839_600, 1_729_983_600] {
+        let rows = |format: &str| -> Vec<String> {
+            let time = |step: i64| jiff::Timestamp::from_second(start + 1_800 * step).unwrap().to_zoned(berlin.clone());
+            (0..10).map(|step| format!("{},{step}\n", time(step).strftime(format))).collect()
+        };
+        let read = |rows: &[String], hints| {
+            read_hinted(&[("vm.csv", format!("time,load\n{}", rows.concat()).as_bytes())], None, hints)
+        };
+        let (mut local, plain, none) = (rows("%F %R"), read(&rows("%s"), &hints).unwrap().history, Hints::default());
+        assert_eq!(read(&local, &hints).unwrap().history, plain);
+        assert_eq!(read(&rows("%FT%T%:z"), &none).unwrap().history, plain);
+        if start > 1_720_000_000 {
+            assert!(read(&local, &none).unwrap_err().to_string().contains("line 6 has the time of line 4 again"));
+            local.reverse();
+            assert!(read(&local, &hints).unwrap_err().to_string().contains("line 6: 2024-10-27 02:30 occurs twice"));
+        }
+    }
+}
+
+#[test]
+fn percentages_of_a_vm_that_mostly_idles_are_not_taken_for_ratios() {
+    let row = |step: i64| format!("{},{}\n", 1_704_096_000 + 300 * step, if step % 100 == 7 { 35.0 } else { 0.8 });
+    let message = read_text(&format!("time,cpu\n{}", (0..400).map(row).collect::<String>())).unwrap_err().to_string();
+    assert!(message.contains("--unit cpu=percent"), "{message}");
+}
+
+#[test]
+fn a_gzip_without_end_is_refused_early() {
+    let rows = "1704096000,0.5\n".repeat(1 << 16);
+    for (filling, words) in
+        [("0".repeat(1 << 20), "16 MiB"), ("\n".repeat(1 << 20), "16 MiB"), (rows, "200 times its size")]
+    {
+        let bomb = [gzipped(["time,cpu\n"].iter()), gzipped([&filling].iter()).repeat(100)].concat();
+        let message = read_files(&[("vm.csv.gz", &bomb)], None).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
 }

@@ -1,85 +1,86 @@
-//! One range query over HTTP, with retries.
+//! One range query over HTTP, with retries, and no more of them at once than a server should get.
 
-use std::error::Error as _;
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::StatusCode;
-use reqwest::header::RETRY_AFTER;
-use serde::Deserialize;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
 use url::Url;
 
+use super::{Credentials, Error};
 use crate::history::{Grid, Tick};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 64 << 20;
+/// Queries in flight for each server. Prometheus runs 20 at once, for all its users.
+const IN_FLIGHT: usize = 4;
 
-/// No message holds a credential, or any part of a reply but Prometheus's own account of an error.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("Prometheus at {url} can't be reached ({cause}); check the URL and the network")]
-    Unreachable { url: String, cause: String },
-    #[error("Prometheus at {url} answered {status}; check that it is healthy")]
-    Unavailable { url: String, status: StatusCode, retry_after: Option<Duration> },
-    #[error("Prometheus at {url} did not answer in time; check that it is healthy, or select fewer VMs")]
-    TimedOut { url: String },
-    #[error("Prometheus at {url} answered {status}; check the URL's path and credentials")]
-    Refused { url: String, status: StatusCode },
-    #[error("Prometheus refused the query for {load}: {cause}")]
-    InvalidQuery { load: String, cause: String },
-    #[error("the query for {load} is too heavy ({cause}); select fewer VMs, or use a recording rule")]
-    TooHeavy { load: String, cause: &'static str },
-    #[error("the answer for {load} is not a whole range query result ({cause}); check that the URL is Prometheus's")]
-    Malformed { load: String, cause: String },
-    #[error("the answer for {load} came with warnings and may lack data; check the stores behind Prometheus")]
-    Partial { load: String },
-    #[error("the series of {load} have no label {label} to name a VM, only {found}; set targets.vmLabel")]
-    NoVmLabel { load: String, label: String, found: String },
-    #[error("the history would hold over {most} values; select fewer VMs, shorten history or lengthen step")]
-    TooMuchHistory { most: usize },
+/// Replies past this size, from whichever server, take turns. That bounds their memory.
+const LARGE_REPLY: usize = 2 << 20;
+static LARGE_REPLIES: Semaphore = Semaphore::const_new(2);
+
+/// Hands out one client for each URL and credentials.
+#[derive(Default)]
+pub struct Pool(Mutex<HashMap<(Url, Credentials), Weak<Client>>>);
+
+impl Pool {
+    pub fn client(&self, base: &Url, credentials: &Credentials) -> Result<Arc<Client>, Error> {
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (base.clone(), credentials.clone());
+        if let Some(client) = clients.get(&key).and_then(Weak::upgrade) {
+            return Ok(client);
+        }
+        clients.retain(|_, client| client.strong_count() > 0);
+        let sibling = clients.values().filter_map(Weak::upgrade).find(|other| other.url == Client::shown(base));
+        let mut endpoint = base.clone();
+        endpoint.set_path(&format!("{}/api/v1/query_range", base.path().trim_end_matches('/')));
+        let client = Arc::new(Client {
+            http: credentials.http()?,
+            basic: credentials.basic(),
+            endpoint,
+            url: Client::shown(base),
+            turns: sibling.map_or_else(|| Arc::new(Semaphore::new(IN_FLIGHT)), |other| other.turns.clone()),
+            asked_to_wait: Mutex::default(),
+        });
+        clients.insert(key, Arc::downgrade(&client));
+        Ok(client)
+    }
 }
 
-#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    base: Url,
+    basic: Option<(String, Option<String>)>,
+    endpoint: Url,
+    pub(super) url: String,
+    turns: Arc<Semaphore>,
+    /// Until when, and with which answer.
+    asked_to_wait: Mutex<Option<(Instant, StatusCode)>>,
+}
+
+pub(super) struct Answer {
+    pub body: Vec<u8>,
+    /// How long the server took to start it.
+    pub took: Duration,
+    _turn: Option<SemaphorePermit<'static>>,
 }
 
 impl Client {
-    /// A pool of connections that clients can share. It follows no redirect, so a query goes only
-    /// where it was sent.
-    pub fn http() -> reqwest::Result<reqwest::Client> {
-        // Fails only when it has been installed already.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let builder = || {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(Duration::from_secs(5))
-                .user_agent(concat!("vmforecast/", env!("CARGO_PKG_VERSION")))
-        };
-        // An image without CA certificates can still speak plain HTTP.
-        builder().build().or_else(|_| builder().tls_certs_only([]).build())
+    /// A URL without anything that could be a secret.
+    pub fn shown(url: &Url) -> String {
+        format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
     }
 
-    pub fn new(http: reqwest::Client, base: Url) -> Self {
-        Self { http, base }
-    }
-
-    /// The URL without anything that could be a secret.
-    pub fn shown_url(&self) -> String {
-        format!("{}{}", self.base.origin().ascii_serialization(), self.base.path().trim_end_matches('/'))
-    }
-
-    /// The body of a successful answer.
     pub(super) async fn query_range(
         &self,
         load: &str,
         promql: &str,
         grid: Grid,
         ticks: Range<Tick>,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<Answer, Error> {
         let form = [
             ("query", promql.to_owned()),
             ("start", grid.second(ticks.start).to_string()),
@@ -93,60 +94,52 @@ impl Client {
         (|| self.post(load, &form))
             .retry(ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(3).with_jitter())
             .when(|error| matches!(error, Error::Unreachable { .. } | Error::Unavailable { .. }))
-            .adjust(|error, delay| match error {
-                Error::Unavailable { retry_after: Some(asked), .. } => {
-                    delay.and(Some(*asked)).filter(|&asked| asked <= TIMEOUT)
-                }
-                _ => delay,
-            })
             .await
     }
 
-    async fn post(&self, load: &str, form: &[(&str, String)]) -> Result<Vec<u8>, Error> {
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}/api/v1/query_range", self.base.path().trim_end_matches('/')));
-        let unreachable = |error: reqwest::Error| {
-            if error.is_timeout() && !error.is_connect() {
-                return Error::TimedOut { url: self.shown_url() };
+    /// One `Retry-After` holds for every query with these credentials.
+    async fn wait_as_asked(&self) -> Result<(), Error> {
+        let asked = *self.asked_to_wait.lock().unwrap_or_else(PoisonError::into_inner);
+        match asked {
+            Some((until, status)) if until > Instant::now() + TIMEOUT => {
+                Err(Error::Unavailable { url: self.url.clone(), status, retry_after: None })
             }
-            let error = error.without_url();
-            let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-            Error::Unreachable { url: self.shown_url(), cause: root.map_or(error.to_string(), ToString::to_string) }
-        };
-        let mut response = self.http.post(url).form(form).timeout(TIMEOUT).send().await.map_err(unreachable)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            if body.len() + chunk.len() > LARGEST_REPLY {
-                return Err(Error::TooHeavy { load: load.to_owned(), cause: "its answer is over 64 MiB" });
+            Some((until, _)) if until > Instant::now() => {
+                tokio::time::sleep_until(until).await;
+                Ok(())
             }
-            body.extend_from_slice(&chunk);
+            _ => Ok(()),
         }
-        if response.status().is_success() { Ok(body) } else { Err(self.refusal(load, &response, &body)) }
     }
 
-    fn refusal(&self, load: &str, response: &reqwest::Response, body: &[u8]) -> Error {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Account {
-            error_type: String,
-            error: String,
+    async fn post(&self, load: &str, form: &[(&str, String)]) -> Result<Answer, Error> {
+        let _turn = self.turns.acquire().await;
+        self.wait_as_asked().await?;
+        let failed = |error| Error::of_transport(self.url.clone(), error);
+        let mut request = self.http.post(self.endpoint.clone()).form(form).timeout(TIMEOUT);
+        if let Some((user, password)) = &self.basic {
+            request = request.basic_auth(user, password.as_ref());
         }
-        let (url, load, status) = (self.shown_url(), load.to_owned(), response.status());
-        let account = serde_json::from_slice::<Account>(body).ok();
-        let says =
-            |words: &[&str]| account.as_ref().is_some_and(|told| words.iter().any(|word| told.error.contains(word)));
-        match (status.as_u16(), &account) {
-            (_, Some(told)) if told.error_type == "timeout" => Error::TimedOut { url },
-            (504, _) => Error::TimedOut { url },
-            (code @ (400 | 413 | 422), _) if code == 413 || says(&["too many samples", "exceed"]) => {
-                Error::TooHeavy { load, cause: "it passes a limit of the server" }
+        let start = Instant::now();
+        let mut response = request.send().await.map_err(failed)?;
+        let mut answer = Answer { body: Vec::new(), took: start.elapsed(), _turn: None };
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            match answer.body.len() + chunk.len() {
+                LARGEST_REPLY.. => {
+                    return Err(Error::TooHeavy { load: load.into(), cause: "its answer is over 64 MiB" });
+                }
+                LARGE_REPLY.. if answer._turn.is_none() => answer._turn = LARGE_REPLIES.acquire().await.ok(),
+                _ => {}
             }
-            (400 | 422, Some(told)) => Error::InvalidQuery { load, cause: format!("{:.200}", told.error) },
-            (429 | 499.., _) => {
-                let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                Error::Unavailable { url, status, retry_after: seconds.map(Duration::from_secs) }
-            }
-            _ => Error::Refused { url, status },
+            answer.body.extend_from_slice(&chunk);
         }
+        if response.status().is_success() {
+            return Ok(answer);
+        }
+        let error = Error::of_refusal(self.url.clone(), load, &response, &answer.body);
+        if let Error::Unavailable { retry_after: Some(wait), status, .. } = error {
+            *self.asked_to_wait.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now() + wait, status));
+        }
+        Err(error)
     }
 }

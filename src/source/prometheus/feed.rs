@@ -2,15 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Client, Error, Selection, reply};
+use super::reply::{self, SharedName};
+use super::{Client, Error, Selection};
 use crate::history::{Grid, History, Series, Span, Tick};
 use crate::source::{Fault, Flaw, Reading};
 
-/// Steps in one query, at first. Far below Prometheus's 11,000, so that no query is heavy.
+/// The most steps in one query. Far below Prometheus's 11,000.
 const CHUNK: Tick = 576;
+/// Steps in the first query, which shows what a step costs.
+const FIRST_CHUNK: Tick = 48;
+/// Later queries are sized to about this many points in the answer, and this time in the server.
+const POINTS_IN_A_QUERY: usize = 500_000;
+const TIME_FOR_A_QUERY: Duration = Duration::from_secs(2);
 /// A chunk is halved each time the server finds it too heavy, down to this.
 const SMALLEST_CHUNK: Tick = 4;
 /// After this many queries in a row have passed, it is doubled again.
@@ -21,7 +28,6 @@ const TELLING_STEPS: Tick = 24;
 const REREAD: Tick = 2;
 
 pub struct Feed {
-    client: Client,
     selection: Selection,
     span: Span,
     delay: Span,
@@ -29,7 +35,9 @@ pub struct Feed {
     reading: Reading,
     /// The ticks that have been fetched.
     covered: Range<Tick>,
+    /// The most steps that the server's limits, and that its speed and the fleet's size, allow.
     chunk: Tick,
+    affordable: Tick,
     passes: u32,
     /// Series that were in the wrong unit, with the tick until which that was seen. An idle VM's
     /// percentages look like ratios, so its next few steps prove nothing.
@@ -38,10 +46,9 @@ pub struct Feed {
 
 impl Feed {
     /// Holds `span` of history, which ends at least `delay` before the present.
-    pub fn new(client: Client, selection: Selection, step: Span, span: Span, delay: Span, most_values: usize) -> Self {
+    pub fn new(selection: Selection, step: Span, span: Span, delay: Span, most_values: usize) -> Self {
         let reading = Reading::new(History::new(Grid::aligned(step), selection.loads()));
         Self {
-            client,
             selection,
             span,
             delay,
@@ -49,6 +56,7 @@ impl Feed {
             reading,
             covered: 0..0,
             chunk: CHUNK,
+            affordable: FIRST_CHUNK,
             passes: 0,
             distrusted: BTreeMap::new(),
         }
@@ -62,18 +70,29 @@ impl Feed {
         self.reading
     }
 
-    pub fn url(&self) -> String {
-        self.client.shown_url()
+    /// Forgets the history, and frees its memory.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.selection.clone(), self.grid().step, self.span, self.delay, self.most_values);
+    }
+
+    /// About how many values it will hold once nothing is missing.
+    pub fn expected_size(&self) -> usize {
+        let history = &self.reading.history;
+        // Unless the oldest steps so far were empty, there is likely more where they came from.
+        match history.ticks().filter(|ticks| ticks.start <= self.covered.start) {
+            Some(ticks) => history.size() + history.size() / ticks.count() * self.missing().count(),
+            None => history.size(),
+        }
     }
 
     /// What to tell a user whose queries found nothing.
-    pub fn no_series(&self) -> String {
-        let Selection { match_labels, names, queries } = &self.selection;
+    pub fn no_series(&self, client: &Client) -> String {
+        let Selection { match_labels, names, queries, .. } = &self.selection;
         let mut wanted: Vec<String> =
             match_labels.iter().map(|(label, value)| format!(" with {label}={value:?}")).collect();
         wanted.extend((!names.is_empty()).then(|| " among targets.names".into()));
         let first = queries.first().map_or("", |query| &query.promql);
-        let (url, wanted) = (self.url(), wanted.join(" and"));
+        let (url, wanted) = (&client.url, wanted.join(" and"));
         format!("Prometheus at {url} has no series{wanted}; check targets and loads by running the query {first:.600}")
     }
 
@@ -93,7 +112,7 @@ impl Feed {
     }
 
     /// Fetches the newest steps. While there is no sample at all, it starts afresh each time.
-    pub async fn catch_up(&mut self, now: Timestamp) -> Result<(), Error> {
+    pub async fn catch_up(&mut self, client: &Client, now: Timestamp) -> Result<(), Error> {
         let end = self.grid().floor(now.as_second() - self.delay.seconds()) + 1;
         let oldest = end - self.grid().steps_in(self.span) as Tick;
         if self.reading.history.vms.is_empty() {
@@ -101,18 +120,24 @@ impl Feed {
         }
         // After a silence, what a backlog held may have arrived since.
         let silent_from = self.reading.history.origin().map_or(Tick::MAX, |origin| origin + 1);
-        let wanted = (self.covered.end - REREAD).min(silent_from).clamp(oldest, end - 1)..end;
-        let (start, newest) = self.fetch_back(wanted).await;
-        let newest = newest?;
+        let first = (self.covered.end - REREAD).min(silent_from).clamp(oldest.max(end - CHUNK), end - 1);
+        let (mut start, newest) = self.fetch_back(client, first..end).await;
+        let mut newest = newest?;
+        // A first forecast needs only something; a held history needs to be joined.
+        while start > first && (!self.covered.is_empty() || newest.is_empty()) {
+            let older;
+            (start, older) = self.fetch_back(client, first..start).await;
+            newest.add(older?);
+        }
         self.covered = if start <= self.covered.end { start.min(self.covered.start) } else { start }..end;
         self.reading.faults.clear();
         self.absorb(newest, start..end)
     }
 
     /// Fetches one chunk of what is [`Self::missing`].
-    pub async fn backfill(&mut self) -> Result<(), Error> {
+    pub async fn backfill(&mut self, client: &Client) -> Result<(), Error> {
         self.check_size()?;
-        let (start, older) = self.fetch_back(self.missing()).await;
+        let (start, older) = self.fetch_back(client, self.missing()).await;
         let ticks = start..self.covered.start;
         let older = match older {
             // The query works on newer data. Waiting would not mend what the series once were.
@@ -121,7 +146,7 @@ impl Feed {
                 self.reading
                     .unread
                     .get_or_insert((ticks.end, format!("the history from {from} to {to} is left out: {error}")));
-                Reading::new(History::new(self.grid(), self.selection.loads()))
+                self.nothing()
             }
             older => older?,
         };
@@ -129,7 +154,11 @@ impl Feed {
         self.absorb(older, ticks)
     }
 
-    fn absorb(&mut self, reading: Reading, ticks: Range<Tick>) -> Result<(), Error> {
+    fn nothing(&self) -> Fetched {
+        Fetched { reading: Reading::new(History::new(self.grid(), self.selection.loads())), shared_names: Vec::new() }
+    }
+
+    fn absorb(&mut self, Fetched { reading, shared_names }: Fetched, ticks: Range<Tick>) -> Result<(), Error> {
         let oldest = self.covered.end - self.grid().steps_in(self.span) as Tick;
         self.distrusted.retain(|_, (_, until)| *until > oldest);
         self.reading.unread.take_if(|(until, _)| *until <= oldest);
@@ -138,6 +167,7 @@ impl Feed {
             self.distrusted.entry(fault.clone()).or_insert((detail.clone(), ticks.end));
         }
         self.reading.merge(reading);
+        shared_names.into_iter().for_each(|shared| self.disbelieve(shared));
         for (fault, (detail, _)) in &self.distrusted {
             let load = self.reading.history.loads.iter().position(|load| load.name == fault.load);
             load.into_iter().for_each(|load| self.reading.history.vm_mut(&fault.vm)[load] = Series::default());
@@ -146,6 +176,15 @@ impl Feed {
         self.reading.history.keep(Tick::MIN..self.covered.end);
         self.reading.history.keep_last(self.span);
         self.check_size()
+    }
+
+    /// What an exporter's queries gave for a shared name is several machines' sum.
+    fn disbelieve(&mut self, SharedName { vm, ticks, detail }: SharedName) {
+        for (load, _) in self.selection.queries.iter().enumerate().filter(|(_, query)| query.preset) {
+            let Some(series) = self.reading.history.vms.get_mut(&vm) else { return };
+            series[load].filter_map(|tick, value| (!ticks.iter().any(|run| run.contains(&tick))).then_some(value));
+            self.reading.note(&vm, load, Flaw::Ambiguous, || detail.clone());
+        }
     }
 
     fn check_size(&self) -> Result<(), Error> {
@@ -157,13 +196,13 @@ impl Feed {
     }
 
     /// Fetches as much of the end of `ticks` as one query may hold, and says where that starts.
-    async fn fetch_back(&mut self, ticks: Range<Tick>) -> (Tick, Result<Reading, Error>) {
+    async fn fetch_back(&mut self, client: &Client, ticks: Range<Tick>) -> (Tick, Result<Fetched, Error>) {
         loop {
-            let (chunk, start) = (self.chunk, ticks.start.max(ticks.end - self.chunk));
+            let (chunk, start) = (self.chunk, ticks.start.max(ticks.end - self.chunk.min(self.affordable)));
             let can_split = ticks.end - start > SMALLEST_CHUNK;
             // Beforehand, so that it also holds when the caller gives up waiting.
             self.chunk = if can_split { ((ticks.end - start) / 2).max(SMALLEST_CHUNK) } else { chunk };
-            match self.fetch(start..ticks.end).await {
+            match self.fetch(client, start..ticks.end).await {
                 Err(Error::TooHeavy { .. } | Error::TimedOut { .. }) if can_split => self.passes = 0,
                 fetched => {
                     self.passes = (self.passes + u32::from(fetched.is_ok())) % PASSES_TO_GROW;
@@ -174,13 +213,25 @@ impl Feed {
         }
     }
 
-    async fn fetch(&self, ticks: Range<Tick>) -> Result<Reading, Error> {
-        let Selection { queries, match_labels, .. } = &self.selection;
-        let mut reading = Reading::new(History::new(self.grid(), self.selection.loads()));
+    async fn fetch(&mut self, client: &Client, ticks: Range<Tick>) -> Result<Fetched, Error> {
+        let Selection { queries, match_labels, twins, .. } = &self.selection;
+        let Fetched { mut reading, mut shared_names } = self.nothing();
+        let (steps, mut affordable) = ((ticks.end - ticks.start) as f64, CHUNK as f64);
         for (load, query) in queries.iter().enumerate() {
-            let body = self.client.query_range(&query.load.name, &query.promql, self.grid(), ticks.clone()).await?;
-            reply::decode(&body, &self.selection, load, ticks.clone(), &mut reading)?;
+            let answer = client.query_range(&query.load.name, &query.promql, self.grid(), ticks.clone()).await?;
+            let series = reply::decode(&answer.body, &self.selection, load, ticks.clone(), &mut reading)?;
+            let in_time = steps * TIME_FOR_A_QUERY.div_duration_f64(answer.took);
+            // An empty range says nothing of what a full one costs.
+            let in_size = POINTS_IN_A_QUERY.checked_div(series).map_or(2.0 * steps, |steps| steps as f64);
+            affordable = affordable.min(in_time).min(in_size);
         }
+        if let Some(twins) = twins.as_ref().filter(|_| !reading.history.vms.is_empty()) {
+            // They are found only some steps after they began, which may be in the range that follows.
+            let end = (ticks.end + self.grid().steps_in(twins.lag) as Tick).min(self.covered.end.max(ticks.end));
+            let answer = client.query_range("the VMs' names", &twins.promql, self.grid(), ticks.start..end).await?;
+            shared_names = reply::decode_twins(&answer.body, twins, self.grid())?;
+        }
+        self.affordable = (affordable as Tick).max(TELLING_STEPS);
         // Only the exporter's queries are sure to have had the matchers, so they say who is selected.
         if !match_labels.is_empty() && queries.iter().any(|query| query.preset) {
             reading
@@ -189,6 +240,22 @@ impl Feed {
                 .retain(|_, vm| queries.iter().zip(vm).any(|(query, series)| query.preset && !series.is_empty()));
         }
         reading.enforce_bounds();
-        Ok(reading)
+        Ok(Fetched { reading, shared_names })
+    }
+}
+
+struct Fetched {
+    reading: Reading,
+    shared_names: Vec<SharedName>,
+}
+
+impl Fetched {
+    fn is_empty(&self) -> bool {
+        self.reading.history.vms.is_empty()
+    }
+
+    fn add(&mut self, other: Self) {
+        self.reading.merge(other.reading);
+        self.shared_names.extend(other.shared_names);
     }
 }

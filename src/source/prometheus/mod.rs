@@ -1,14 +1,21 @@
 //! Range queries against Prometheus, or anything that speaks its API.
 
 mod client;
+mod credentials;
+mod error;
 mod feed;
-mod query;
+mod presets;
 mod reply;
+mod selection;
 
 #[cfg(test)]
 mod tests;
 
-pub use client::{Client, Error};
+pub use client::{Client, Pool};
+pub use credentials::{Credentials, install_cryptography};
+pub use error::Error;
 pub use feed::Feed;
-pub use query::{Exporter, LoadQuery, Selection};
+pub use presets::{Exporter, Preset};
 pub use reply::decode;
+pub(super) use reply::{Stream, streams};
+pub use selection::{LoadQuery, Selection, Twins};

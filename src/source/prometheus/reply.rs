@@ -1,13 +1,13 @@
 //! From a range query's JSON to series on the grid.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::Deserialize;
 
-use super::{Error, Selection};
-use crate::history::{Series, Tick};
+use super::{Error, Selection, Twins};
+use crate::history::{Grid, Series, Tick};
 use crate::source::{Flaw, Reading};
 
 #[derive(Deserialize)]
@@ -30,18 +30,24 @@ struct Data<'a> {
 type Labels<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
 #[derive(Deserialize)]
-struct Stream<'a> {
+pub struct Stream<'a> {
     #[serde(borrow)]
-    metric: Labels<'a>,
+    pub metric: Labels<'a>,
     /// Absent for native histograms.
     #[serde(default)]
-    values: Vec<Point>,
+    pub values: Vec<Point>,
+}
+
+impl Stream<'_> {
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.metric.get(name).map(AsRef::as_ref).filter(|value| !value.is_empty())
+    }
 }
 
 /// A Unix time and its value, which is NaN unless it is a finite number.
 #[derive(Deserialize)]
 #[serde(from = "(f64, &str)")]
-struct Point(u32, f32);
+pub struct Point(pub u32, pub f32);
 
 impl From<(f64, &str)> for Point {
     fn from((second, value): (f64, &str)) -> Self {
@@ -50,16 +56,8 @@ impl From<(f64, &str)> for Point {
     }
 }
 
-/// Adds the answer for the selection's `load`-th query, over `ticks`, to a reading.
-pub fn decode(
-    body: &[u8],
-    selection: &Selection,
-    load: usize,
-    ticks: Range<Tick>,
-    reading: &mut Reading,
-) -> Result<(), Error> {
-    let (query, grid) = (&selection.queries[load], reading.history.grid);
-    let name = || query.load.name.clone();
+/// The series of a whole answer.
+pub fn streams<'a>(body: &'a [u8], load: &str) -> Result<Vec<Stream<'a>>, Error> {
     // serde's own message can quote the body.
     let reply: Reply = serde_json::from_slice(body).map_err(|error| {
         let cause = if error.is_eof() {
@@ -67,25 +65,65 @@ pub fn decode(
         } else {
             format!("unexpected text at column {}", error.column())
         };
-        Error::Malformed { load: name(), cause }
+        Error::Malformed { load: load.to_owned(), cause }
     })?;
-    if reply.is_partial || reply.warnings.iter().any(|warning| !warning.starts_with("PromQL info")) {
-        return Err(Error::Partial { load: name() });
-    }
+    let partial = reply.is_partial || reply.warnings.iter().any(|warning| !warning.starts_with("PromQL info"));
+    if partial { Err(Error::Partial { load: load.to_owned() }) } else { Ok(reply.data.result) }
+}
 
-    let mut by_vm = BTreeMap::<&str, Vec<&Stream>>::new();
-    for stream in &reply.data.result {
-        if let Some(vm) = stream.metric.get(query.vm_label.as_str()).filter(|vm| !vm.is_empty()) {
-            by_vm.entry(vm).or_default().push(stream);
+fn by_vm<'a>(streams: &'a [Stream<'a>], labels: &[String]) -> BTreeMap<String, Vec<&'a Stream<'a>>> {
+    let mut by_vm = BTreeMap::<String, Vec<&Stream>>::new();
+    for stream in streams {
+        if let Some(values) = labels.iter().map(|label| stream.label(label)).collect::<Option<Vec<_>>>() {
+            by_vm.entry(values.join("/")).or_default().push(stream);
         }
     }
-    if let Some(stream) = reply.data.result.first().filter(|_| by_vm.is_empty()) {
-        let found = format!("{:?}", stream.metric.keys().take(20).collect::<Vec<_>>());
-        return Err(Error::NoVmLabel { load: name(), label: query.vm_label.clone(), found });
+    by_vm
+}
+
+/// A name that several machines had at once.
+pub(super) struct SharedName {
+    pub vm: String,
+    pub ticks: Vec<Range<Tick>>,
+    pub detail: String,
+}
+
+pub(super) fn decode_twins(body: &[u8], twins: &Twins, grid: Grid) -> Result<Vec<SharedName>, Error> {
+    let shared = |(vm, streams): (String, Vec<&Stream>)| {
+        let points = streams.iter().flat_map(|stream| &stream.values);
+        let ticks: BTreeSet<Tick> = points.map(|point| grid.place(point.0.into(), grid.step)).collect();
+        let (ticks, lag) = (Vec::from_iter(ticks), grid.steps_in(twins.lag) as Tick);
+        let detail = format!(
+            "{} machines that differ in {} have this name; add the label that tells them apart to targets.nameLabels, \
+             or to prometheus.replicaLabels if they are one",
+            streams.len(),
+            differing_labels(&streams)
+        );
+        let runs = ticks.chunk_by(|a, b| a + 1 == *b).map(|run| run[0] - lag..run[run.len() - 1] + 1);
+        SharedName { vm, ticks: runs.collect(), detail }
+    };
+    Ok(by_vm(&streams(body, "the VMs' names")?, &twins.vm_labels).into_iter().map(shared).collect())
+}
+
+/// Adds the answer for the selection's `load`-th query, over `ticks`, to a reading. Returns how
+/// many series it had.
+pub fn decode(
+    body: &[u8],
+    selection: &Selection,
+    load: usize,
+    ticks: Range<Tick>,
+    reading: &mut Reading,
+) -> Result<usize, Error> {
+    let (query, grid) = (&selection.queries[load], reading.history.grid);
+    let all = streams(body, &query.load.name)?;
+    let by_vm = by_vm(&all, &query.vm_labels);
+    if let Some(stream) = all.first().filter(|_| by_vm.is_empty()) {
+        let found = format!("{:.300}", format!("{:?}", stream.metric.keys().collect::<Vec<_>>()));
+        return Err(Error::NoVmLabel { load: query.load.name.clone(), label: query.vm_labels.join(" and "), found });
     }
 
     let mut samples = Vec::new();
-    for (vm, mut streams) in by_vm {
+    for (ref vm, mut streams) in by_vm {
         // A load's own query can't be given the matchers, so its answer is held to them.
         let matches = |(label, value): (&String, &String), stream: &Stream| {
             stream.metric.get(label.as_str()).is_none_or(|own| own == value)
@@ -106,7 +144,7 @@ pub fn decode(
         if streams.len() > 1 && samples.array_windows().any(|[a, b]| a.0 == b.0) {
             samples = samples.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() == 1).map(|same| same[0]).collect();
             reading.note(vm, load, Flaw::Ambiguous, || {
-                let (count, labels, id) = (streams.len(), differing_labels(&streams), &query.vm_label);
+                let (count, labels, id) = (streams.len(), differing_labels(&streams), query.vm_labels.join(", "));
                 format!("{count} series differ in {labels}; aggregate them, as in avg by ({id}) (...)")
             });
         }
@@ -115,7 +153,7 @@ pub fn decode(
         }
         reading.history.vm_mut(vm)[load] = Series::from_sorted(&samples);
     }
-    Ok(())
+    Ok(all.len())
 }
 
 fn differing_labels(streams: &[&Stream]) -> String {

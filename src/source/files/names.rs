@@ -1,0 +1,111 @@
+//! Which load or VM a header, a metric's name or a file's name means.
+
+use super::{Hints, Unit};
+use crate::history::Load;
+
+pub const VM_NAMES: [&str; 12] = [
+    "vm",
+    "vm_name",
+    "vm_id",
+    "instance",
+    "instance_id",
+    "host",
+    "hostname",
+    "host_name",
+    "server",
+    "machine",
+    "domain",
+    "name",
+];
+
+const PERCENT_WORDS: [&str; 3] = ["percent", "percentage", "pct"];
+const USAGE_WORDS: [&str; 7] = ["usage", "used", "utilization", "utilisation", "util", "busy", "ratio"];
+
+/// `CPU [%]` is `cpu`, and `VM name` is `vm_name`.
+pub fn plain(name: &str) -> String {
+    let name = name.split(['[', '(']).next().unwrap_or_default().replace('%', "");
+    name.to_lowercase().split_whitespace().collect::<Vec<_>>().join("_").trim_end_matches('_').to_owned()
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+}
+
+pub fn usual_load(word: &str) -> Option<&'static str> {
+    match word {
+        "mem" | "ram" => Some("memory"),
+        _ => ["cpu", "memory", "disk", "network"].into_iter().find(|load| *load == word),
+    }
+}
+
+pub fn mentions_a_load(text: &str) -> bool {
+    words(text).iter().any(|word| usual_load(word).is_some())
+}
+
+/// Such as `web-1`, `db.example`, `10.0.0.5:9100` or `{instance="a"}`.
+pub fn looks_like_a_vm(text: &str) -> bool {
+    text.contains('{') || !mentions_a_load(text) && (text.contains(['.', ':', '-']) || text.ends_with(char::is_numeric))
+}
+
+/// The VM in a series' name: its label where that is given, and else all of it.
+pub fn vm_in(series: &str) -> &str {
+    let mut pairs = series.split(['{', ',', '}']).filter_map(|pair| pair.split_once('='));
+    let value = |label| pairs.clone().find(|pair| pair.0.trim() == label).map(|pair| pair.1.trim().trim_matches('"'));
+    let named = VM_NAMES.into_iter().find_map(value);
+    named
+        .or_else(|| pairs.next().filter(|_| pairs.next().is_none()).map(|pair| pair.1.trim_matches('"')))
+        .unwrap_or(series)
+}
+
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub load: Load,
+    /// The values are to be divided by 100.
+    pub percent: bool,
+}
+
+impl Hints {
+    /// A load by its own name, unless it is not wanted. `spelling` may give its unit.
+    pub(super) fn named(&self, name: &str, spelling: &str) -> Option<Named> {
+        let load = self.bounded(match &self.loads {
+            Some(wanted) => wanted.iter().find(|load| plain(&load.name) == plain(name))?.clone(),
+            None => Load::named(name),
+        });
+        let spelled = spelling.contains('%') || words(spelling).iter().any(|word| PERCENT_WORDS.contains(&&**word));
+        let percent = self.unit(&load.name).map_or(spelled && load.max == Some(1.0), |unit| unit == Unit::Percent);
+        Some(Named { load, percent })
+    }
+
+    /// The load that a header means. `CPU usage [%]` is `cpu`, unless that name is asked for or `taken`.
+    pub(super) fn load_of(&self, header: &str, taken: impl Fn(&str) -> bool) -> Option<Named> {
+        let mut rest = words(header);
+        rest.retain(|word| !USAGE_WORDS.contains(&&**word) && !PERCENT_WORDS.contains(&&**word));
+        let usual = if let [word] = &rest[..] { usual_load(word).filter(|name| !taken(name)) } else { None };
+        let usual = usual.and_then(|name| self.named(name, header));
+        match (self.named(&plain(header), header), usual) {
+            // Unless it is asked for, only a percentage is sure to be the ratio that `cpu` stands for.
+            (_, Some(usual)) if self.loads.is_none() && usual.percent => Some(usual),
+            (own, usual) => own.or(usual),
+        }
+    }
+
+    /// The load that a long table's or a saved reply's metric means.
+    pub(super) fn load_of_metric(&self, metric: &str) -> Option<Named> {
+        match self.columns.iter().find(|(_, name)| name.eq_ignore_ascii_case(metric)) {
+            Some((load, _)) => self.named(load, metric),
+            None => self.load_of(metric, |_| false).filter(|_| self.columns.is_empty() || self.loads.is_some()),
+        }
+    }
+
+    /// The one load of a file that is called `title`.
+    pub(super) fn load_titled(&self, title: &str) -> Option<Named> {
+        let usual = words(title).iter().find_map(|word| usual_load(word));
+        let own = || self.named(&plain(title), title);
+        match (usual, self.loads.as_deref()) {
+            (Some(usual), None) => self.named(usual, title),
+            (Some(usual), Some(_)) => own().or_else(|| self.named(usual, title)),
+            (None, Some([only])) => self.named(&only.name, title),
+            (None, _) => own(),
+        }
+    }
+}
