@@ -88,7 +88,8 @@ impl Backtest {
             })?;
             written?;
             drop(bar);
-            let [trained, forecast] = [trained, start.elapsed() - trained].map(|time| time.as_secs_f64());
+            let scored = scored.context("no VM has samples both before and after an origin")?;
+            let [trained, forecast] = [trained, scored.time].map(|time| time.as_secs_f64());
             tell(format_args!("{name} trained in {trained:.3} s, and forecast in {forecast:.3} s"));
 
             if replay.is_none() && !method.is_rival() {
@@ -100,7 +101,7 @@ impl Backtest {
                 let joined = forecast::Backtest { memory, ..forecast::Backtest::new(&total, first, horizon, horizon) };
                 joined.run(ready.forecaster(), |row| totals.push(row))?;
             }
-            scores.push((name, scored.context("no VM has samples both before and after an origin")?));
+            scores.push((name, scored));
         }
         rows.map(Rows::finish).transpose()?;
         out.map(|out| out.finish(&[])).transpose()?;

@@ -1,5 +1,7 @@
 //! Forecasts from many past origins, scored against what happened.
 
+use std::time::{Duration, Instant};
+
 use rayon::prelude::*;
 
 use super::prediction::{Case, Forecaster, Prediction, Subject};
@@ -29,6 +31,8 @@ pub struct Scored {
     pub by_step: Vec<Option<Score>>,
     /// With each one's VM and load.
     pub by_series: Vec<(String, String, Score)>,
+    /// Spent in the forecaster, added up over the VMs.
+    pub time: Duration,
 }
 
 impl<'a> Backtest<'a> {
@@ -41,11 +45,12 @@ impl<'a> Backtest<'a> {
     /// Scores a forecaster, and hands each forecast to `keep`, in order of VM, load and origin.
     pub fn run(&self, forecaster: &dyn Forecaster, mut keep: impl FnMut(BacktestRow<'a>)) -> Result<Option<Scored>> {
         let vms: Vec<_> = self.history.vms.iter().map(|vm| Subject::vm(self.history, vm)).collect();
-        let mut scored = Vec::new();
+        let (mut scored, mut time) = (Vec::new(), Duration::ZERO);
         // A few VMs at a time bound the memory.
         for vms in vms.chunks(4 * rayon::current_num_threads()) {
             let parts: Result<Vec<_>> = vms.par_iter().map(|&vm| self.run_vm(forecaster, vm)).collect();
-            for (vm, (rows, errors)) in vms.iter().zip(parts?) {
+            for (vm, (rows, errors, took)) in vms.iter().zip(parts?) {
+ time += took;
                 rows.into_iter().for_each(&mut keep);
                 scored.extend(vm.loads.iter().zip(errors).map(|(load, errors)| (vm.name, &load.name, errors)));
             }
@@ -57,16 +62,19 @@ impl<'a> Backtest<'a> {
         };
         Ok(Score::of(scored.iter().map(|(.., errors)| sum(errors))).map(|all| Scored {
             all,
+ time,
             by_step: (0..self.horizon).map(|step| Score::of(scored.iter().map(|(.., errors)| errors[step]))).collect(),
             by_series: scored.iter().filter_map(series).collect(),
         }))
     }
 
     /// The errors are by load and step.
-    fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Vec<Beside>>)> {
+    fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Vec<Beside>>, Duration)> {
         let cases = self.origins.iter().flat_map(|&origin| Case::all(vm, origin));
         let cases: Vec<Case> = cases.map(|case| Case { memory: self.memory, ..case }).collect();
+        let start = Instant::now();
         let mut answered: Vec<_> = cases.iter().zip(forecaster.predict_all(&cases, self.horizon)?).collect();
+        let took = start.elapsed();
         answered.sort_by_key(|(case, _)| case.load);
         let mut errors = vec![vec![Beside::default(); self.horizon]; vm.loads.len()];
         let rows = answered.into_iter().map(|(case, prediction)| {
@@ -78,7 +86,7 @@ impl<'a> Backtest<'a> {
             }
             BacktestRow { vm: vm.name, load: case.bounds(), origin: case.origin, prediction }
         });
-        Ok((rows.collect(), errors))
+        Ok((rows.collect(), errors, took))
     }
 }
 
