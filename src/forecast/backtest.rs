@@ -50,7 +50,7 @@ impl<'a> Backtest<'a> {
         for vms in vms.chunks(4 * rayon::current_num_threads()) {
             let parts: Result<Vec<_>> = vms.par_iter().map(|&vm| self.run_vm(forecaster, vm)).collect();
             for (vm, (rows, errors, took)) in vms.iter().zip(parts?) {
- time += took;
+                time += took;
                 rows.into_iter().for_each(&mut keep);
                 scored.extend(vm.loads.iter().zip(errors).map(|(load, errors)| (vm.name, &load.name, errors)));
             }
@@ -62,14 +62,18 @@ impl<'a> Backtest<'a> {
         };
         Ok(Score::of(scored.iter().map(|(.., errors)| sum(errors))).map(|all| Scored {
             all,
- time,
+            time,
             by_step: (0..self.horizon).map(|step| Score::of(scored.iter().map(|(.., errors)| errors[step]))).collect(),
             by_series: scored.iter().filter_map(series).collect(),
         }))
     }
 
     /// The errors are by load and step.
-    fn run_vm(&self, forecaster: &dyn Forecaster, vm: Subject<'a>) -> Result<(Vec<BacktestRow<'a>>, Vec<Vec<Beside>>, Duration)> {
+    fn run_vm(
+        &self,
+        forecaster: &dyn Forecaster,
+        vm: Subject<'a>,
+    ) -> Result<(Vec<BacktestRow<'a>>, Vec<Vec<Beside>>, Duration)> {
         let cases = self.origins.iter().flat_map(|&origin| Case::all(vm, origin));
         let cases: Vec<Case> = cases.map(|case| Case { memory: self.memory, ..case }).collect();
         let start = Instant::now();

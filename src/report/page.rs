@@ -55,7 +55,7 @@ fn headline(method: &str, score: &Score) -> String {
 
 impl Page<'_> {
     pub fn html(&self) -> String {
-        let ((method, Scored { all, by_step, by_series }), time) =
+        let ((method, Scored { all, by_step, by_series, .. }), time) =
             (&self.scores[0], |tick| self.history.grid.time(tick));
         let best = self.scores.iter().min_by(|a, b| a.1.all.pinball.total_cmp(&b.1.all.pinball));
         let mut worst: Vec<_> = by_series.iter().collect();

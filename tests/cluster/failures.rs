@@ -2,19 +2,18 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use vmforecast::api::Status;
+use sha2::{Digest, Sha256};
+use vmforecast::api::status::Source;
+use vmforecast::history::{Series, Span};
+use vmforecast::source::example;
 
-use crate::support::{SYSTEM, series};
-use crate::{alone_in_cluster, in_cluster};
+use crate::support::{SYSTEM, eventually, series};
+use crate::{alone_in_cluster, holds, in_cluster};
 
 fn changed(spec: &Value, field: &str, value: Value) -> Value {
     let mut spec = spec.clone();
     spec[field] = value;
     spec
-}
-
-fn holds(status: &Status, kind: &str) -> bool {
-    status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True")
 }
 
 #[test]
@@ -42,7 +41,7 @@ fn a_source_that_fails_is_named_and_the_model_is_kept() {
                 r#"fleet="no\"ne""#,
             ),
             ("targets", json!({"vmLabel": "host"}), "Ready", "NoVmLabel", "no label host"),
-            ("loads", load("rate(vm_cpu"), "Ready", "InvalidQuery", "parse error"),
+            ("loads", load("rate(vm_cpu"), "Ready", "InvalidQuery", "parse error at 1:"),
             (
                 "prometheus",
                 json!({"url": "http://127.0.0.1:8080"}),
@@ -116,7 +115,7 @@ fn an_expired_forecast_leaves_every_output() {
         // With a step of 15 s, a forecast is valid for the delay of 31 s and five minutes.
         let end = Timestamp::now().as_second() - 290;
         let step = "15s".parse().unwrap();
-        let mut spec = namespace.with_fleet(&vmforecast::source::example::fleet(1, step, step.times(100), end));
+        let mut spec = namespace.with_fleet(&example::fleet(1, step, step.times(100), end));
         spec["loads"] =
             json!([{"name": "cpu", "query": format!(r#"last_over_time(vm_cpu{{fleet="{}"}}[10s])"#, namespace.name)}]);
         (spec["step"], spec["history"], spec["prometheus"]) =
@@ -162,5 +161,74 @@ fn a_restart_adopts_the_running_job_and_a_damaged_model_is_replaced() {
         assert!(message.contains("checksum") && holds(&damaged, "Ready"), "{message}");
         namespace.kubectl("annotate vlf/web vmforecast.io/run-now=1");
         namespace.wait_for("Trained", "ModelInUse");
+    });
+}
+
+#[test]
+fn a_history_that_would_not_fit_is_refused_at_once_and_the_operator_lives() {
+    in_cluster("memory", |namespace| {
+        let (minute, now) = (Span::from_minutes(1), Timestamp::now().as_second());
+        let mut spec = namespace.with_fleet(&example::fleet(300, minute, minute.times(60), now));
+        (spec["step"], spec["history"]) = ("1m".into(), "400d".into());
+        namespace.apply(&spec);
+        let (message, _) = namespace.wait_for("Ready", "TooMuchHistory");
+        assert!(message.contains("shorten history") && message.contains("resources.limits.memory"), "{message}");
+        namespace.apply(&changed(&spec, "history", "1h".into()));
+        assert_eq!(namespace.wait_for("Ready", "ForecastAvailable").1.overview.unwrap().vms, 300);
+    });
+}
+
+#[test]
+fn vms_and_loads_that_are_gone_leave_every_output_and_a_deleted_namespace_leaves_nothing() {
+    in_cluster("leftovers", |namespace| {
+        let mut history = series::generated(2, 2);
+        let ticks = history.ticks().unwrap();
+        for short in 0..200 {
+            let life = Series::new(ticks.start + 2 * short, vec![0.5; 20]);
+            history.vms.insert(format!("short-{short}"), vec![life; 2]);
+        }
+        history.vm_mut("web-2").iter_mut().for_each(|series| series.keep(0..ticks.end - 10));
+        let mut spec = namespace.with_fleet(&history);
+        namespace.apply(&spec);
+        let (_, status) = namespace.wait_for("Training", "JobSucceeded");
+        assert_eq!(status.forecast.as_ref().unwrap().vms.iter().map(|vm| &vm.name).collect::<Vec<_>>(), ["web-1"]);
+        assert!(status.omitted_findings > Some(0) && json!(status).to_string().len() < 32 << 10);
+
+        spec["loads"].as_array_mut().unwrap().pop();
+        spec["training"] = json!({"nodeSelector": {"absent": "true"}});
+        namespace.apply(&spec);
+        let forecast = namespace.wait_for("Trained", "ModelOutdated").1.forecast.unwrap();
+        assert_eq!((forecast.total.len(), forecast.vms[0].source), (1, Source::Pretrained));
+        let gauges = || {
+            namespace
+                .cluster
+                .call_operator("/metrics", None)
+                .1
+                .lines()
+                .filter(|line| line.contains(&namespace.name))
+                .collect::<String>()
+        };
+        assert!(gauges().contains(r#"load="cpu""#) && !gauges().contains(r#"load="memory""#));
+
+        namespace.cluster.sh(&format!("kubectl delete namespace {} --timeout=3m", namespace.name));
+        eventually(|| Some(gauges()).filter(|left| !left.is_empty()).map_or(Ok(()), Err));
+    });
+}
+
+#[test]
+fn an_object_of_someone_elses_with_a_jobs_name_is_left_alone() {
+    in_cluster("squatter", |namespace| {
+        let mut spec = namespace.with_small_fleet();
+        spec["suspend"] = true.into();
+        namespace.apply(&spec);
+        let key = json!([namespace.get("vlf/web")["metadata"]["uid"], 1]).to_string();
+        let name = format!("web-train-{}", hex::encode(&Sha256::digest(key)[..5]));
+        namespace.kubectl(&format!("create job {name} --image absent"));
+        namespace.apply(&changed(&spec, "suspend", false.into()));
+        assert!(namespace.wait_for("Training", "JobRefused").0.contains("already exists"));
+        assert_eq!(
+            namespace.get(&format!("job/{name}"))["spec"]["template"]["spec"]["containers"][0]["image"],
+            "absent"
+        );
     });
 }

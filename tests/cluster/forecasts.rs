@@ -156,6 +156,8 @@ fn the_example_forecasts_a_real_node_exporter() {
         let origin = namespace.wait(live).forecast.unwrap().origin;
         let next = namespace.wait(|status| status.forecast.as_ref().is_some_and(|forecast| forecast.origin > origin));
         assert_eq!(next.training.map(|attempt| attempt.number), Some(1), "a refresh needs no Job");
+        let accuracy = namespace.wait(|status| status.accuracy.len() == 3).accuracy["memory"];
+        assert!(accuracy.error < 0.2 && accuracy.last_value_error < 0.2, "{accuracy:?}");
         assert!(
             namespace
                 .wait_for("Trained", "ModelOutdated")

@@ -1,10 +1,15 @@
 //! The product in a real cluster: API server, kubelet, containerd, Prometheus and Helm.
 
+mod autoscaling;
 mod chart;
+mod credentials;
 mod failures;
 mod forecasts;
+mod outages;
+mod presets;
 mod prometheus;
 mod resource;
+mod scheduling;
 mod support;
 
 use std::io::Write;
@@ -28,7 +33,34 @@ fn in_cluster(name: &str, test: impl FnOnce(&Namespace)) {
 
 fn alone_in_cluster(name: &str, test: impl FnOnce(&Namespace)) {
     let _turn = TURN.write().unwrap_or_else(PoisonError::into_inner);
-    in_namespace(name, test);
+    in_namespace(name, |namespace| {
+        let _restore = Restore(namespace.cluster);
+        test(namespace);
+    });
+}
+
+/// For a test that kills daemons or starts servers on the node.
+fn needs_testbed(name: &str, test: impl FnOnce(&Namespace)) -> impl FnOnce(&Namespace) {
+    move |namespace| match namespace.cluster.is_testbed() {
+        true => test(namespace),
+        false => writeln!(std::io::stderr().lock(), "SKIPPED cluster test '{name}': it needs the testbed").unwrap(),
+    }
+}
+
+/// Leaves the cluster as the next test expects it, however this one ends.
+struct Restore<'a>(&'a Cluster);
+
+impl Drop for Restore<'_> {
+    fn drop(&mut self) {
+        if self.0.is_testbed() {
+            ["kube-apiserver", "prometheus"].into_iter().for_each(|daemon| self.0.revive(daemon));
+        }
+        self.0.install(support::CHART, &[]);
+    }
+}
+
+fn holds(status: &Status, kind: &str) -> bool {
+    status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True")
 }
 
 fn in_namespace(name: &str, test: impl FnOnce(&Namespace)) {
@@ -37,7 +69,7 @@ fn in_namespace(name: &str, test: impl FnOnce(&Namespace)) {
             // The suffix lets the tests run again in a cluster that outlives them.
             let namespace = cluster.restricted_namespace(&format!("{name}-{}", std::process::id()));
             test(&namespace);
-            cluster.sh(&format!("kubectl delete namespace {} --wait=false", namespace.name));
+            cluster.sh(&format!("kubectl delete namespace {} --wait=false --ignore-not-found", namespace.name));
         }
         Err(reason) => {
             assert!(std::env::var_os("CI").is_none(), "CI must run the cluster tests, but {reason}");
@@ -64,8 +96,17 @@ impl Namespace<'_> {
 
     /// Runs `vmforecast forecast` with a spec.
     fn forecast_in_terminal(&self, spec: &Value, arguments: &[&str]) -> Result<Status, String> {
+        self.in_terminal("forecast", spec, arguments)
+    }
+
+    fn in_terminal<T: serde::de::DeserializeOwned>(
+        &self,
+        verb: &str,
+        spec: &Value,
+        arguments: &[&str],
+    ) -> Result<T, String> {
         let mut command = self.cluster.command(env!("CARGO_BIN_EXE_vmforecast"));
-        command.args(["forecast", "-o", "json", "-f", "/dev/stdin"]).args(arguments);
+        command.args([verb, "-o", "json", "-f", "/dev/stdin"]).args(arguments);
         Ok(serde_json::from_str(&run(&mut command, support::manifest(spec).as_bytes())?).unwrap())
     }
 }

@@ -24,6 +24,13 @@ fn a_bad_spec_is_refused_with_the_same_sentence_as_on_the_command_line() {
             (json!({"loads": [{"name": "a", "query": "a", "min": 2, "max": 1}]}), "max must be above its min"),
             (json!({"targets": {"matchLabels": {"a\"}": "b"}}}), "must be a Prometheus label name"),
             (json!({"prometheus": {"url": "http://user:secret@prometheus.monitoring.svc"}}), "hold no credentials"),
+            (json!({"prometheus": {"headers": {"X-Scope-OrgID": "other"}}}), "need a url beside them"),
+            (
+                json!({"prometheus": {"url": "http://a.b.svc", "credentialsSecret": "../b/secrets/c"}}),
+                "in the forecaster's namespace",
+            ),
+            (json!({"targets": {"nameLabels": ["a) or (b"]}}), "must be a Prometheus label name"),
+            (json!({"training": {"shards": 0}}), "shards must be from 1 to 64"),
             (json!({"training": {"interval": "1s"}}), "interval must be a duration from 1m"),
         ] {
             let from_server = namespace.try_apply(&spec, "--dry-run=server").unwrap_err();
@@ -56,7 +63,7 @@ fn the_server_fills_in_the_defaults_and_takes_every_example() {
         }
         assert_eq!(
             namespace.kubectl("apply --dry-run=server -f examples").lines().count(),
-            std::fs::read_dir("examples").unwrap().count()
+            std::fs::read_dir("examples").unwrap().filter(|file| file.as_ref().unwrap().path().is_file()).count()
         );
         assert!(namespace.kubectl("explain vlf.spec.leadTime").contains("How long new capacity takes to arrive"));
     });

@@ -27,7 +27,7 @@ BUSYBOX_IMAGE=localhost/busybox:testbed
 CONTROLLERS=(cpu cpuacct cpuset memory devices freezer blkio pids)
 
 APT_PACKAGES=(buildah busybox-static conntrack containerd containernetworking-plugins
-  curl iproute2 iptables openssl prometheus prometheus-node-exporter runc)
+  curl iproute2 iptables jq nginx-light openssl prometheus prometheus-node-exporter runc victoria-metrics)
 CONDA_PACKAGES=(kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
   kubernetes-helm=4.2.0 etcd=3.4.16 coredns=1.8.4)
 
@@ -44,6 +44,8 @@ usage: ${0##*/} COMMAND
   env              print shell exports (PATH, KUBECONFIG, addresses)
   exec CMD...      run CMD in the cluster's network, with those exports
   build-image NAME build the project's Dockerfile, and import it into the node
+  kill DAEMON      end a daemon, such as prometheus or kube-apiserver, until
+  revive DAEMON    starts it again
   down             stop the cluster; its logs stay until the next up
 TESTBED_DIR holds all state (now $DIR).
 TESTBED_TOOLS holds the conda-forge programs (now $TOOLS).
@@ -201,6 +203,10 @@ END
 storage: {tsdb: {out_of_order_time_window: 90d}}
 scrape_configs:
 - {job_name: web, scrape_interval: 5s, static_configs: [{targets: ["127.0.0.1:9100"]}]}
+- job_name: vmforecast
+  scrape_interval: 5s
+  honor_labels: true
+  file_sd_configs: [{files: ["$STATE/targets.json"], refresh_interval: 2s}]
 END
 
   cat >"$CONF/prometheus-service.yaml" <<END
@@ -325,10 +331,17 @@ prepare_network() {
   echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 }
 
-# Starts a daemon. If it ever exits, the whole cluster stops.
+# Starts a daemon. If it exits for any reason but `kill`, the whole cluster stops.
 daemon() {
   {
-    "$@" >"$LOGS/$1.log" 2>&1 || true
+    while true; do
+      "$@" >>"$LOGS/$1.log" 2>&1 &
+      echo $! >"$STATE/$1.pid"
+      wait $! || true
+      [[ -e $STATE/$1.killed ]] || break
+      rm "$STATE/$1.pid"
+      while [[ -e $STATE/$1.killed ]]; do sleep 0.2; done
+    done
     say "$1 exited; its log ends:"
     tail -n 5 "$LOGS/$1.log" >&2
     kill -TERM 1 # this PID namespace's init, that is, cmd_init
@@ -523,7 +536,7 @@ cmd_hold() {
 settings() {
   printf '%s\n' "TESTBED_DIR=$DIR" "TESTBED_TOOLS=$TOOLS" "KUBECONFIG=$CONF/admin.kubeconfig" \
     "KUBECACHEDIR=$STATE/kube-cache" "TESTBED_NODE=$NODE" "TESTBED_NODE_IP=$NODE_IP" \
-    "TESTBED_PROMETHEUS_URL=http://$NODE_IP:9090" "TESTBED_PROMETHEUS_DATA=$STATE/prometheus"
+    "TESTBED_PROMETHEUS_URL=http://$NODE_IP:9090" "TESTBED_PROMETHEUS_TARGETS=$STATE/targets.json"
 }
 
 cmd_env() {
@@ -543,6 +556,20 @@ cmd_exec() {
   exec nsenter --target "$(init_pid)" --net \
     env -u http_proxy -u https_proxy -u all_proxy -u HTTP_PROXY -u HTTPS_PROXY -u ALL_PROXY \
     "${variables[@]}" "$@"
+}
+
+cmd_kill() {
+  (($# == 1)) || usage
+  require_up
+  touch "$STATE/$1.killed"
+  nsenter --target "$(init_pid)" --pid bash -c "kill -KILL $(<"$STATE/$1.pid")"
+  wait_for "$1 to end" test ! -e "$STATE/$1.pid"
+}
+
+cmd_revive() {
+  (($# == 1)) || usage
+  rm -f "$STATE/$1.killed"
+  wait_for "$1 to start" test -s "$STATE/$1.pid"
 }
 
 builder() { buildah --root "$DIR/buildah" --runroot "$DIR/buildah-run" "$@"; }
@@ -584,6 +611,8 @@ case $subcommand in
   env) cmd_env ;;
   exec) cmd_exec "$@" ;;
   build-image) cmd_build_image "$@" ;;
+  kill) cmd_kill "$@" ;;
+  revive) cmd_revive "$@" ;;
   down) cmd_down ;;
   _launch) cmd_launch ;;
   _init) cmd_init ;;

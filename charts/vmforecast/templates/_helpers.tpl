@@ -22,3 +22,18 @@ labels: {{- include "vmforecast.labels" . | nindent 2 }}
 {{- define "vmforecast.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
+
+{{- /* The certificate for the external metrics API: the installed one, or else one made once for this rendering. */}}
+{{- define "vmforecast.tls" -}}
+{{- if not (hasKey .Release "tls") }}
+{{- $name := include "vmforecast.name" . }}
+{{- $data := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data }}
+{{- if not $data }}
+{{- $ca := genCA "vmforecast" 3650 }}
+{{- $own := genSignedCert $name nil (list (printf "%s.%s.svc" $name .Release.Namespace)) 3650 $ca }}
+{{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $own.Cert) "tls.key" (b64enc $own.Key) }}
+{{- end }}
+{{- $_ := set .Release "tls" $data }}
+{{- end }}
+{{- toYaml .Release.tls }}
+{{- end -}}

@@ -1,13 +1,36 @@
 {{- $name := include "vmforecast.name" . }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "vmforecast.metadata" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: Role
 metadata:
-  name: {{ $name }}
+  name: {{ $name }}-leader
+  namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "vmforecast.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-leader
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "vmforecast.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-leader}
+subjects: {{ $subjects }}
+{{- /* The empty namespace stands for the whole cluster. */}}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $metadata := dict "name" $name "labels" (include "vmforecast.labels" $ | fromYaml) }}
+{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   - {apiGroups: [vmforecast.io], resources: [vmloadforecasters], verbs: [get, list, watch]}
   - {apiGroups: [vmforecast.io], resources: [vmloadforecasters/status], verbs: [patch]}
@@ -17,28 +40,34 @@ rules:
   # Models. None is ever changed in place.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
-  # To check the tokens that the endpoints are called with.
+  {{- if $.Values.prometheus.allowServices }}
+  # To see that a Service which a forecaster names does not lead out of the cluster.
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  {{- end }}
+  {{- if $.Values.rbac.readSecrets }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  {{- end }}
+  {{- if not $namespace }}
+  # To check the Jobs' tokens.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  {{- end }}
+  {{- if $.Values.externalMetrics.enabled }}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "vmforecast.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects: {{ $subjects }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "get, list, watch, create, update, patch, delete" }}
+{{- $own := merge (dict "name" (printf "%s-%s" $name $role)) (deepCopy $metadata) }}
+{{- if $.Values.rbac.aggregateToDefaultRoles }}{{ $_ := set $own.labels (printf "rbac.authorization.k8s.io/aggregate-to-%s" $role) "true" }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}-{{ $role }}
-  labels: {{- include "vmforecast.labels" $ | nindent 4 }}
-    {{- if $.Values.rbac.aggregateToDefaultRoles }}
-    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
-    {{- end }}
+kind: {{ $kind }}
+metadata: {{- toYaml $own | nindent 2 }}
 rules:
   - {apiGroups: [vmforecast.io], resources: [vmloadforecasters], verbs: [{{ $verbs }}]}
+{{- end }}
 {{- end }}

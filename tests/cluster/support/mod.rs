@@ -18,10 +18,19 @@ const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/testbe
 pub struct Cluster {
     /// The testbed stops when this process lets go of the child's input. `None` for another cluster.
     testbed: Option<Child>,
-    image: String,
+    pub image: String,
     /// Prometheus, as commands reach it and as pods do.
     pub prometheus: String,
-    prometheus_for_pods: String,
+    pub prometheus_for_pods: String,
+}
+
+/// It ends when dropped.
+pub struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
 }
 
 fn setting(name: &str) -> Option<String> {
@@ -92,6 +101,53 @@ impl Cluster {
         command
     }
 
+    pub fn is_testbed(&self) -> bool {
+        self.testbed.is_some()
+    }
+
+    pub fn kill(&self, daemon: &str) {
+        run(Command::new(TESTBED).args(["kill", daemon]), &[]).unwrap();
+    }
+
+    /// Waits until it answers again.
+    pub fn revive(&self, daemon: &str) {
+        run(Command::new(TESTBED).args(["revive", daemon]), &[]).unwrap();
+        let probe = if daemon == "prometheus" {
+            format!("curl -fsS {}/-/ready", self.prometheus)
+        } else {
+            "kubectl get --raw /readyz".into()
+        };
+        eventually(|| self.try_sh(&probe, ""));
+    }
+
+    /// Starts a server on the node.
+    pub fn serve(&self, line: &str) -> Server {
+        let mut words = line.split_whitespace();
+        Server(
+            self.command(words.next().unwrap())
+                .args(words)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    /// The address of the operator's Service, which only the testbed's commands reach.
+    pub fn service_address(&self) -> String {
+        self.sh(&format!("kubectl -n {SYSTEM} get service/vmforecast -o jsonpath={{.spec.clusterIP}}")) + ":8080"
+    }
+
+    /// An instant query's series.
+    pub fn query(&self, promql: &str) -> Vec<serde_json::Value> {
+        let answer =
+            self.try_sh(&format!("curl -fsS {}/api/v1/query --data-urlencode query@-", self.prometheus), promql);
+        serde_json::from_str::<serde_json::Value>(&answer.unwrap()).unwrap()["data"]["result"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
     /// `line` is split at spaces.
     #[track_caller]
     pub fn sh(&self, line: &str) -> String {
@@ -109,6 +165,12 @@ impl Cluster {
         let own = format!("image.repository={repository},image.tag={tag},prometheus.url={}", self.prometheus_for_pods);
         let values = [&[own.as_str()], values].concat().join(",");
         self.sh(&format!("helm upgrade --install vmforecast {chart} -n {SYSTEM} --wait --set {values}"));
+        // Until the old pod has gone, a request or the lease may still be its.
+        eventually(|| {
+            let leaving =
+                self.sh(&format!("kubectl -n {SYSTEM} get pods -o jsonpath={{.items[*].metadata.deletionTimestamp}}"));
+            if leaving.is_empty() { Ok(()) } else { Err(leaving) }
+        });
     }
 
     /// A namespace that admits only pods which meet Pod Security's strictest level.

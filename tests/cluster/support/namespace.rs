@@ -37,6 +37,17 @@ impl Namespace<'_> {
         self.try_apply(spec, "").unwrap();
     }
 
+    /// Applies any manifest.
+    #[track_caller]
+    pub fn create(&self, manifest: &Value) {
+        self.cluster.try_sh(&format!("kubectl -n {} apply -f -", self.name), &manifest.to_string()).unwrap();
+    }
+
+    /// The path of the forecaster's total at the operator.
+    pub fn total_path(&self) -> String {
+        format!("/v1/namespaces/{}/forecasters/web/total", self.name)
+    }
+
     pub fn status(&self) -> Status {
         serde_json::from_value(self.get("vlf/web")["status"].take()).unwrap()
     }

@@ -52,8 +52,12 @@ impl TimeSeries {
 
 impl Cluster {
     pub fn write(&self, series: Vec<TimeSeries>) {
+        self.write_to(&self.prometheus, series);
+    }
+
+    pub fn write_to(&self, base: &str, series: Vec<TimeSeries>) {
         let body = snap::raw::Encoder::new().compress_vec(&WriteRequest { series }.encode_to_vec()).unwrap();
-        let url = format!("{}/api/v1/write", self.prometheus);
+        let url = format!("{base}/api/v1/write");
         run(self.command("curl").args(["-fsS", "-H", "Content-Encoding: snappy", "--data-binary", "@-", &url]), &body)
             .unwrap();
     }
