@@ -23,6 +23,12 @@ impl Device {
         ))
     }
 
+    /// The tests of a CUDA build run on the GPU.
+    #[cfg(test)]
+    pub fn under_test() -> Self {
+        if cfg!(feature = "cuda") { Self::cuda().unwrap() } else { Self::Cpu }
+    }
+
     /// Such as `cpu` or `cuda (NVIDIA H100)`.
     pub fn name(&self) -> String {
         match self {

@@ -64,20 +64,23 @@ impl Network {
         fill: impl FnOnce(&mut Inputs),
         read: impl FnOnce(&Batch) -> T,
     ) -> Result<T> {
-        self.forward(samples, fill)?;
-        ops::read(&self.values, |lines| read(&self.output(lines, samples)))
+        self.fill(samples, fill)?;
+        self.forward(samples)?;
+        ops::read(&self.values, |lines| read(&self.node(self.plan.architecture.output(), lines, samples)))
     }
 
-    pub(super) fn forward(&self, samples: usize, fill: impl FnOnce(&mut Inputs)) -> Result<()> {
+    pub(super) fn fill(&self, samples: usize, fill: impl FnOnce(&mut Inputs)) -> Result<()> {
         if !(1..=self.capacity).contains(&samples) {
             bail!("a batch holds 1 to {} samples, not {samples}", self.capacity);
         }
-        ops::write(&self.values, |lines| fill(&mut Inputs { network: self, lines, samples }))?;
+        ops::write(&self.values, |lines| fill(&mut Inputs { network: self, lines, samples }))
+    }
+
+    pub(super) fn forward(&self, samples: usize) -> Result<()> {
         self.values.inplace_op2(&self.weights, &ops::Forward { plan: &self.plan, samples, scratch: &self.scratch })
     }
 
-    pub(super) fn output<'a>(&self, lines: &'a [Line], samples: usize) -> Batch<'a> {
-        let node = self.plan.architecture.output();
+    pub(super) fn node<'a>(&self, node: Node, lines: &'a [Line], samples: usize) -> Batch<'a> {
         View {
             lines: &lines[self.plan.nodes[node.0].lines(samples)],
             shape: self.plan.architecture.shape(node),

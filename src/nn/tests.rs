@@ -66,7 +66,10 @@ impl Case {
     }
 
     fn trainer(&self) -> Trainer {
-        Trainer::new(&self.architecture, &self.weights, self.samples, Optimiser::Adam).unwrap()
+        Trainer::new(&self.architecture, &self.weights, self.samples, Optimiser::Adam)
+            .unwrap()
+            .on(&super::Device::under_test())
+            .unwrap()
     }
 
     fn fused(&self) -> (f32, Vec<f32>) {

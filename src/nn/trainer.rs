@@ -22,6 +22,8 @@ pub struct Trainer {
     batch_size: usize,
     steps: i32,
     muon: Option<Muon>,
+    #[cfg(feature = "cuda")]
+    on_gpu: Option<super::cuda::Passes>,
 }
 
 impl Trainer {
@@ -41,6 +43,8 @@ impl Trainer {
             batch_size,
             steps: 0,
             muon: (optimiser == Optimiser::Muon).then(|| Muon::new(architecture)),
+            #[cfg(feature = "cuda")]
+            on_gpu: None,
         })
     }
 
@@ -48,6 +52,11 @@ impl Trainer {
     pub fn on(self, device: &Device) -> Result<Self> {
         match device {
             Device::Cpu => Ok(self),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(gpu) => Ok(Self {
+                on_gpu: Some(super::cuda::Passes::new(gpu, &self.network.plan.architecture, self.batch_size)?),
+                ..self
+            }),
         }
     }
 
@@ -81,33 +90,63 @@ impl Trainer {
     }
 
     fn differentiate(
-        &self,
+        &mut self,
         fill: impl FnOnce(&mut Inputs),
         loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
     ) -> Result<f32> {
-        let (network, samples) = (&self.network, self.batch_size);
-        let plan = &network.plan;
-        network.forward(samples, fill)?;
-        let mut value = 0.0;
+        self.network.fill(self.batch_size, fill)?;
+        self.forward()?;
+        let (network, samples, mut value) = (&self.network, self.batch_size, 0.0);
+        let (plan, output) = (&network.plan, network.plan.architecture.output());
         ops::read(&network.values, |values| {
             ops::write(&self.gradients, |gradients| {
-                let mut gradient =
-                    network.node_mut(plan.architecture.output(), &mut gradients[plan.weight_lines..], samples);
-                value = loss(&network.output(values, samples), &mut gradient);
+                let mut gradient = network.node_mut(output, &mut gradients[plan.weight_lines..], samples);
+                value = loss(&network.node(output, values, samples), &mut gradient);
             })
         })??;
+        self.backward().map(|()| value)
+    }
+
+    fn forward(&mut self) -> Result<()> {
+        let (network, samples) = (&self.network, self.batch_size);
+        #[cfg(feature = "cuda")]
+        if let Some(passes) = &mut self.on_gpu {
+            let architecture = &network.plan.architecture;
+            let inputs = ops::read(&network.values, |lines| {
+                (0..architecture.inputs)
+                    .map(|node| network.node(super::Node(node), lines, samples).to_plain())
+                    .collect::<Vec<_>>()
+            })?;
+            let output = passes.forward(&network.weights()?, &inputs)?;
+            return ops::write(&network.values, |lines| {
+                network.node_mut(architecture.output(), lines, samples).set_plain(&output)
+            });
+        }
+        network.forward(samples)
+    }
+
+    fn backward(&mut self) -> Result<()> {
+        let (network, plan, samples) = (&self.network, &self.network.plan, self.batch_size);
+        #[cfg(feature = "cuda")]
+        if let Some(passes) = &mut self.on_gpu {
+            let output = plan.architecture.output();
+            let slopes = ops::read(&self.gradients, |lines| {
+                network.node(output, &lines[plan.weight_lines..], samples).to_plain()
+            })?;
+            let gradient = passes.backward(&slopes)?;
+            return ops::write(&self.gradients, |lines| plan.pack(&gradient, lines));
+        }
         self.gradients.inplace_op3(
             &network.weights,
             &network.values,
             &ops::Backward { plan, samples, scratch: &network.scratch },
-        )?;
-        Ok(value)
+        )
     }
 
     /// The loss and its gradient for the plain weights, without a step.
     #[cfg(test)]
     pub fn gradient(
-        &self,
+        &mut self,
         fill: impl FnOnce(&mut Inputs),
         loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
     ) -> Result<(f32, Vec<f32>)> {

@@ -13,7 +13,7 @@ fn main() -> Result<(), String> {
     let cluster = Cluster::start()?;
     println!("Writing 14 days of node_exporter series for five generated VMs into Prometheus.");
     let fleet = example::fleet(5, Span::from_minutes(1), Span::from_days(14), Timestamp::now().as_second());
-    fleet.vms.iter().for_each(|(name, vm)| cluster.write(series::node_exporter(&fleet, vm, name)));
+    fleet.vms.iter().for_each(|(name, vm)| cluster.write(series::node_exporter(&fleet, vm, "web", name)));
 
     let namespace = cluster.restricted_namespace("demo");
     for line in [

@@ -130,7 +130,7 @@ fn the_example_forecasts_a_real_node_exporter() {
             answer["data"]["result"][0]["value"][1].as_str().and_then(|time| time.parse().ok()).unwrap_or(f64::MAX);
         let end = Timestamp::now().as_second().min(first_scrape as i64) - 10;
         let past = example::fleet(1, Span::from_minutes(1), Span::from_days(14), end);
-        cluster.write(series::node_exporter(&past, &past.vms["web-1"], &instance));
+        cluster.write(series::node_exporter(&past, &past.vms["web-1"], "web", &instance));
 
         namespace.kubectl("apply -f examples/forecaster.yaml");
         namespace.kubectl("wait --for=condition=Ready vlf/web");

@@ -27,7 +27,8 @@ BUSYBOX_IMAGE=localhost/busybox:testbed
 CONTROLLERS=(cpu cpuacct cpuset memory devices freezer blkio pids)
 
 APT_PACKAGES=(buildah busybox-static conntrack containerd containernetworking-plugins
-  curl iproute2 iptables jq nginx-light openssl prometheus prometheus-node-exporter runc victoria-metrics)
+  curl iproute2 iptables jq nginx-light openssl prometheus prometheus-node-exporter runc
+  victoria-metrics wrk)
 CONDA_PACKAGES=(kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3
   kubernetes-helm=4.2.0 etcd=3.4.16 coredns=1.8.4)
 

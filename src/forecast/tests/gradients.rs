@@ -4,7 +4,7 @@ use super::super::per_vm::{Scale, Windows};
 use super::super::prediction::Subject;
 use super::super::settings::random;
 use super::*;
-use crate::nn::{Optimiser, Trainer, cohort};
+use crate::nn::{Device, Optimiser, Trainer, cohort};
 
 #[test]
 fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
@@ -18,7 +18,8 @@ fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
         Windows { subject, scales: &scales, settings: &settings, origins: &[first + 20, first + 150, first + 250] };
     let architecture = per_vm_architecture(2, 8, 3);
     let differentiate = |weights: &[f32]| {
-        let trainer = Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap();
+        let mut trainer =
+            Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap().on(&Device::under_test()).unwrap();
         trainer
             .gradient(
                 |inputs| cohort::fill(&windows, 0..3, inputs),
@@ -45,4 +46,21 @@ fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
         start = layer.end;
     }
     assert_eq!(start, weights.len());
+}
+
+#[test]
+fn the_device_trains_the_networks_that_the_cpu_does_and_they_forecast_on_the_cpu() {
+    let mut history = fleet(2, 1);
+    history.vm_mut("web-1")[1].filter_map(|tick, value| (tick % 5 != 0).then_some(value));
+    history.vm_mut("web-2")[0] = Series::default();
+    for (method, steps) in [(Method::PerVm, 8), (Method::Fleet, 4)] {
+        let settings = Settings { steps: Some(steps), batch_size: Some(5), ..quick(method) };
+        let [ours, reference] = [Device::under_test(), Device::Cpu].map(|device| {
+            let model = Model::train(&history, &settings, None, &Workplace { device, ..Workplace::default() }).unwrap();
+            Model::from_bytes(&model.to_bytes()).unwrap().summary.validation
+        });
+        let untrained = train(&history, &Settings { steps: Some(1), ..settings }).summary.validation.plain;
+        let apart = (ours.plain - reference.plain).abs() + (ours.enhanced.unwrap() - reference.enhanced.unwrap()).abs();
+        assert!(apart < 0.05 * (untrained - reference.plain).abs(), "{ours:?} {reference:?} {untrained}");
+    }
 }

@@ -4,7 +4,7 @@
 //! which the matrix products read it. So nothing is packed, unfolded or padded at run time.
 //! Every sum is taken in one order, whatever the vector width.
 
-mod adam;
+pub mod adam;
 mod block;
 mod passes;
 mod plan;

@@ -84,10 +84,10 @@ pub fn gauges(history: &History, fleet: &str) -> Vec<TimeSeries> {
     series.map(gauge).collect()
 }
 
-/// One VM's CPU and memory as node_exporter reports them, for the job `web`.
-pub fn node_exporter(history: &History, vm: &[Series], instance: &str) -> Vec<TimeSeries> {
+/// One VM's CPU and memory as node_exporter reports them.
+pub fn node_exporter(history: &History, vm: &[Series], job: &str, instance: &str) -> Vec<TimeSeries> {
     const MEMORY: f64 = 8e9;
-    let (labels, step) = ([("job", "web"), ("instance", instance)], history.grid.step.seconds() as f64);
+    let (labels, step) = ([("job", job), ("instance", instance)], history.grid.step.seconds() as f64);
     let counter = |mode, share: fn(f64) -> f64| {
         let seconds = timed(history, &vm[0]).scan(0.0, |sum, (second, cpu)| {
             *sum += share(cpu) * step;

@@ -1,0 +1,86 @@
+// Stands in for libcuda on a machine without a GPU, by running the kernels' source on the CPU.
+//
+// A block's threads take turns from one barrier to the next, so a missing barrier gives a wrong
+// result. It says nothing of speed, of nvcc's output, or of a real driver.
+
+#include <ucontext.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <tuple>
+#include <vector>
+
+struct Index {
+  int x;
+};
+static thread_local Index threadIdx, blockIdx, gridDim;
+static thread_local ucontext_t scheduler, *running;
+static thread_local std::function<void()> kernel;
+static thread_local bool finished;
+
+static void __syncthreads() { swapcontext(running, &scheduler); }
+
+#define __device__ static
+#define __global__
+#define __shared__ static thread_local
+#define __launch_bounds__(...)
+#include "../../src/nn/cuda/kernels.cu"
+
+static void run_block() {
+  constexpr size_t STACK = 32 << 10;
+  static thread_local std::vector<char> stacks(THREADS * STACK);
+  static thread_local std::vector<ucontext_t> threads(THREADS);
+  for (int thread = 0; thread < THREADS; thread++) {
+    getcontext(&threads[thread]);
+    threads[thread].uc_stack = {&stacks[thread * STACK], 0, STACK};
+    threads[thread].uc_link = &scheduler;
+    makecontext(&threads[thread], [] { kernel(), finished = true; }, 0);
+  }
+  for (int ended = 0; ended < THREADS;) {
+    // Threads that end while others wait at a barrier would hang a GPU.
+    if (ended) abort();
+    for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) {
+      finished = false;
+      swapcontext(&scheduler, running = &threads[threadIdx.x]);
+      ended += finished;
+    }
+  }
+}
+
+template <typename... Types>
+static void bind_arguments(void (*function)(Types...), void** arguments) {
+  const auto next = [&] { return *arguments++; };
+  const std::tuple<Types...> values{*static_cast<Types*>(next())...};
+  kernel = [=] { std::apply(function, values); };
+}
+
+static int handle;
+
+extern "C" {
+int cuLaunchKernel(void* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned, unsigned, void*, void** arguments, void**) {
+  if (threads != THREADS) return 1;
+  function == (void*)train_cohort ? bind_arguments(train_cohort, arguments) : bind_arguments(run_instruction, arguments);
+  for (gridDim.x = blocks, blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) run_block();
+  return 0;
+}
+int cuModuleGetFunction(void** function, void*, const char* name) {
+  *function = !strcmp(name, "train_cohort") ? (void*)train_cohort : !strcmp(name, "run_instruction") ? (void*)run_instruction : nullptr;
+  return !*function;
+}
+// Fresh memory is NaN, so that reading it shows.
+int cuMemAlloc_v2(void** memory, size_t bytes) { return *memory = memset(malloc(bytes), 0xff, bytes), 0; }
+int cuMemFree_v2(void* memory) { return free(memory), 0; }
+int cuMemsetD8Async(void* to, unsigned char value, size_t bytes, void*) { return memset(to, value, bytes), 0; }
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return memcpy(to, from, bytes), 0; }
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) { return memcpy(to, from, bytes), 0; }
+int cuDeviceGetName(char* name, int, int) { return strcpy(name, "emulated on the CPU"), 0; }
+int cuDeviceGet(int* device, int) { return *device = 0; }
+int cuDeviceGetAttribute(int* value, int, int) { return *value = 0; }
+#define GIVES_A_HANDLE(name) int name(void** made) { return *made = &handle, 0; }
+GIVES_A_HANDLE(cuDevicePrimaryCtxRetain) GIVES_A_HANDLE(cuCtxGetCurrent) GIVES_A_HANDLE(cuStreamCreate) GIVES_A_HANDLE(cuModuleLoadData)
+#define DOES_NOTHING(name) int name() { return 0; }
+DOES_NOTHING(cuInit) DOES_NOTHING(cuCtxSetCurrent) DOES_NOTHING(cuCtxSynchronize) DOES_NOTHING(cuStreamSynchronize)
+DOES_NOTHING(cuStreamDestroy_v2) DOES_NOTHING(cuModuleUnload) DOES_NOTHING(cuDevicePrimaryCtxRelease_v2)
+}
