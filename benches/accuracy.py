@@ -77,6 +77,7 @@ def forecast(binary: str, method: str, table: pd.DataFrame, setting: Setting) ->
     with tempfile.TemporaryDirectory() as folder:
         table.stack("vm").to_csv(f"{folder}/in.csv")
         flags = f"--train {TRAIN}s --stride {setting.stride} --horizon {setting.horizon}s --method {method}"
+        flags += " --no-replay"
         flags += f" --history {setting.history}s" if setting.history < TRAIN else ""
         command = [binary, "backtest", f"{folder}/in.csv", "--forecasts", f"{folder}/out.csv", *flags.split()]
         subprocess.run(command, check=True, capture_output=True)

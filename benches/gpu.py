@@ -43,7 +43,7 @@ def peer(engine: str) -> float | None:
         output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=LONGEST_PEER).stdout
     except subprocess.SubprocessError:
         return None
-    return float(re.findall(r"[0-9.]+", output)[-1]) * STEPS / 1000
+    return float(re.findall(r"[0-9.]+", output)[-1]) * STEPS * 2 * VMS / 1000
 
 
 with tempfile.TemporaryDirectory() as name:

@@ -114,7 +114,7 @@ def fleet() -> None:
 
     def cost(stride: int) -> tuple[float, int]:
         with tempfile.NamedTemporaryFile("r") as rows:
-            flags = f"--loads cpu,memory --method pretrained --train 14d --stride {stride} --forecasts {rows.name}"
+            flags = f"--loads cpu,memory --method pretrained --no-replay --train 14d --stride {stride} --forecasts {rows.name}"
             seconds = run(*ONE_CORE, BINARY, "backtest", *FILES[:20], *flags.split()).cpu_seconds
             return seconds, Path(rows.name).read_text().count("\n") // 24
 

@@ -20,11 +20,13 @@ spec:
       app.kubernetes.io/instance: "vmforecast"
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080}]
+    - ports: [{port: 8081}]
       from:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {app.kubernetes.io/managed-by: vmforecast, app.kubernetes.io/component: training}
+    - ports: [{port: 8080}]
+      from:
         - namespaceSelector:
             matchExpressions:
               - key: kubernetes.io/metadata.name
@@ -1293,6 +1295,7 @@ spec:
     app.kubernetes.io/instance: "vmforecast"
   ports:
     - {name: http, port: 8080, targetPort: http}
+    - {name: jobs, port: 8081, targetPort: jobs}
 
 ---
 apiVersion: apps/v1
@@ -1341,7 +1344,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - operator
-            - --own-url=http://vmforecast.vmforecast.svc:8080
+            - --own-url=http://vmforecast.vmforecast.svc:8081
             - --lease=vmforecast
             - "--jobs={\"image\":\"vmforecast:0.1.0\",\"pullPolicy\":\"IfNotPresent\",\"pullSecrets\":[],\"resources\":{\"limits\":{\"cpu\":\"2\",\"memory\":\"2Gi\"},\"requests\":{\"cpu\":\"500m\",\"memory\":\"256Mi\"}}}"
             - --allow-services
@@ -1351,6 +1354,7 @@ spec:
             - {name: RUST_LOG, value: "info"}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: jobs, containerPort: 8081}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2

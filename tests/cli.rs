@@ -165,6 +165,8 @@ fn bad_input_names_its_cause_and_harms_no_file() {
         ("forecast fleet.csv -f typo.yaml", "there is no field spec.windowsize"),
         ("forecast fleet.csv --model kept", "not a whole vmforecast model"),
         ("train fleet.csv --history 2h --out kept", "training needs"),
+        ("backtest fleet.csv --train 1d --forecasts ./fleet.csv", "is also being read"),
+        ("backtest fleet.csv --train 1d --scale-on disk", "not among the loads"),
         ("train fleet.csv --out absent/model", "can't write absent/model"),
         ("backtest fleet.csv --train 14d --forecasts kept", "the data covers 2d"),
     ] {
@@ -186,4 +188,77 @@ fn a_closed_pipe_is_no_error() {
             .stderr(Stdio::null());
         assert!(command.status().unwrap().success(), "{format}");
     }
+}
+
+#[test]
+fn the_manuals_commands_on_the_generated_fleet_run() {
+    let pages =
+        ["docs/command-line.md", "docs/autoscaling.md"].map(|page| std::fs::read_to_string(page).unwrap()).concat();
+    let lines: Vec<_> = pages
+        .lines()
+        .filter_map(|line| line.strip_prefix("vmforecast "))
+        .filter(|line| line.contains("--example"))
+        .collect();
+    assert!(lines.len() >= 2);
+    for line in lines {
+        assert!(Desk::new().output(line).contains("At equal VM-hours"), "{line}");
+    }
+}
+
+#[test]
+fn the_report_is_one_page_in_which_names_stay_text() {
+    let desk = Desk::new();
+    desk.write("odd.csv", &desk.read("fleet.csv").replace("memory", "<script>"));
+    desk.output("backtest odd.csv --train 1d --method pretrained,arima --scale-on <script> --report page.html");
+    let page = desk.read("page.html");
+    let places = [
+        "<h1>pretrained has",
+        "over the real load",
+        "Error by method",
+        "Error by horizon",
+        "The worst VMs",
+        "Would it have paid",
+    ];
+    assert!(places.map(|words| page.find(words).unwrap()).is_sorted());
+    assert!(
+        page.contains("=&lt;b&gt;,&quot;2&quot;")
+            && !["<script", "<b>", "src=", "href="].iter().any(|tag| page.contains(tag))
+    );
+}
+
+#[test]
+fn inspect_reads_standard_input_as_it_does_the_file() {
+    let desk = Desk::new();
+    let of_file = desk.output("inspect fleet.csv -o json --plot mic.svg");
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut gzip, desk.read("fleet.csv").as_bytes()).unwrap();
+    let piped = Command::new(env!("CARGO_BIN_EXE_vmforecast"))
+        .args(["inspect", "-", "-o", "json"])
+        .write_stdin(gzip.finish().unwrap())
+        .unwrap();
+    assert_eq!(piped.stdout, of_file.as_bytes());
+    let found: serde_json::Value = serde_json::from_str(&of_file).unwrap();
+    assert_eq!([&found["loads"]["cpu"]["samples"], &found["mic"]["pairs"][0]["windows"]], [2 * 576, 2 * (576 - 227)]);
+    assert!(desk.read("mic.svg").contains("Distribution"));
+}
+
+#[test]
+fn an_interrupted_run_leaves_no_file() {
+    let desk = Desk::new();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_vmforecast"));
+    command
+        .current_dir(&desk.0)
+        .args("train fleet.csv --steps 1000000 --threads 1 --out model".split(' '))
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    std::io::Read::read_exact(child.stderr.as_mut().unwrap(), &mut [0; 4]).unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(std::fs::read_dir(&desk.0).unwrap().count(), 1);
+}
+
+#[cfg(not(feature = "cuda"))]
+#[test]
+fn the_cpu_build_refuses_a_gpu_and_names_the_build_to_use() {
+    let (code, _, errors) = Desk::new().run("forecast fleet.csv --device cuda");
+    assert!(code == 1 && errors.contains("--features cuda"), "{errors}");
 }

@@ -12,7 +12,7 @@ use super::method::Method;
 use super::progress::Bar;
 use super::replay::ReplayFlags;
 use super::training::Training;
-use super::{Output, print, tell};
+use super::{print, tell};
 use crate::api::status::LoadForecast;
 use crate::forecast::{self, BacktestRow};
 use crate::history::{MISSED_STEPS, Span, Tick};
@@ -45,10 +45,11 @@ pub struct Backtest {
 
 impl Backtest {
     pub fn run(self) -> Result<()> {
-        let out = self.forecasts.as_deref().map(Output::open).transpose()?;
-        let (report, device) = (self.report.as_deref().map(Output::open).transpose()?, self.training.device()?);
-        self.replay.check()?;
+        let out = self.forecasts.as_deref().map(|path| self.input.output(path)).transpose()?;
+        let (report, device) =
+            (self.report.as_deref().map(|path| self.input.output(path)).transpose()?, self.training.device()?);
         let Loaded { history, plan, method, .. } = self.input.load(Extent::Beyond(self.train))?;
+        self.replay.check(&history)?;
         let (ticks, horizon) = (history.ticks().unwrap_or_default(), plan.settings.horizon);
         let first = ticks.start + history.grid.steps_in(self.train).max(1) as Tick - 1;
         // One more than the horizon, so that the origins don't all fall on one minute of the hour.
@@ -97,9 +98,7 @@ impl Backtest {
                 replay = compared.map(|(load, comparison)| Replayed { method: name.clone(), load, comparison });
             }
             if report.is_some() && scores.is_empty() {
-                // End to end, so that the bands join up.
-                let joined = forecast::Backtest { memory, ..forecast::Backtest::new(&total, first, horizon, horizon) };
-                joined.run(ready.forecaster(), |row| totals.push(row))?;
+                totals = backtest.totals(ready.forecaster(), page::DRAWN_FORECASTS)?;
             }
             scores.push((name, scored));
         }

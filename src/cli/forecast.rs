@@ -9,8 +9,8 @@ use clap::{Args, ValueEnum};
 use super::input::{Extent, Input, Loaded};
 use super::method::{Method, Ready};
 use super::output::draw;
+use super::print;
 use super::training::Training;
-use super::{Output, print};
 use crate::api::{self, Status};
 use crate::forecast::{self, Model, Outlook, Settings};
 use crate::report::plot::Canvas;
@@ -51,7 +51,7 @@ fn read_model(path: &Path) -> Result<Model> {
 
 impl Forecast {
     pub fn run(self) -> Result<()> {
-        let svg = self.plot.as_deref().filter(|path| *path != "-").map(Output::open).transpose()?;
+        let svg = self.plot.as_deref().filter(|path| *path != "-").map(|path| self.input.output(path)).transpose()?;
         let device = self.training.device()?;
         let saved = self.model.as_deref().map(read_model).transpose()?;
         let Loaded { history, findings, plan, method } =
@@ -132,7 +132,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self) -> Result<()> {
-        let (out, device) = (Output::open(&self.out)?, self.training.device()?);
+        let (out, device) = (self.input.output(&self.out)?, self.training.device()?);
         let Loaded { history, plan, method, .. } = self.input.load(Extent::Recent(None))?;
         let method = self.method.unwrap_or(method);
         let Ready::Model(model) = method.prepare(&history, &self.training.settings(&plan), &device)? else {

@@ -11,7 +11,7 @@ use url::Url;
 use super::connection::Connection;
 use super::file_flags::FileFlags;
 use super::progress::Bar;
-use super::tell;
+use super::{Output, tell};
 use crate::api::spec::{Exporter, LoadSpec};
 use crate::api::{Findings, Plan, Spec};
 use crate::forecast::Summary;
@@ -97,6 +97,15 @@ pub enum Extent<'a> {
 }
 
 impl Input {
+    /// Opens a file for a result, unless it is one of those that are read.
+    pub fn output<'a>(&self, path: &'a Path) -> Result<Output<'a>> {
+        let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
+        let is_read = real(path)
+            .is_some_and(|own| self.paths.iter().chain(&self.manifest).any(|read| real(read).as_ref() == Some(&own)));
+        ensure!(!is_read, "{} is also being read; write to another file", path.display());
+        Output::open(if path == "-" { Path::new("/dev/stdout") } else { path })
+    }
+
     pub fn load(&self, extent: Extent) -> Result<Loaded> {
         let mut spec = self.manifest.as_deref().map_or_else(|| Ok(Spec::default()), read_manifest)?;
         let mut chosen_loads = self.manifest.is_some();
@@ -113,6 +122,10 @@ impl Input {
         }
         self.apply_flags(&mut spec);
         if let Extent::Beyond(span) = extent {
+            ensure!(
+                span.min(self.history.unwrap_or(span)).seconds() > 0,
+                "--train and --history must be longer than 0s"
+            );
             spec.history = Span::from_seconds(span.seconds() + 7 * 86_400).min(Span::from_days(400)).into();
         }
 

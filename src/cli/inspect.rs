@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::input::{Extent, Input, Loaded};
 use super::output::draw;
-use super::{Output, print};
+use super::print;
 use crate::forecast::{Dependence, MIC_WINDOW, Statistics};
 use crate::report::plot::{self, Canvas};
 use crate::report::table;
@@ -37,7 +37,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let svg = self.plot.as_deref().filter(|path| *path != "-").map(Output::open).transpose()?;
+        let svg = self.plot.as_deref().filter(|path| *path != "-").map(|path| self.input.output(path)).transpose()?;
         let Loaded { history, findings, .. } = self.input.load(Extent::Whole)?;
         let by_load = |vms: &[&Vec<_>]| -> Vec<(&str, Statistics)> {
             let loads = history.loads.iter().enumerate();

@@ -73,7 +73,16 @@ impl Method {
     /// Trains, if this method does.
     pub fn prepare(self, history: &History, settings: &Settings, device: &Device) -> forecast::Result<Ready> {
         let progress = &super::progress::Bar::new("Training");
-        let rival = |rival| Ok(Ready::Other(Box::new(Rivals::train(rival, history, settings, progress))));
+        let rival = |rival| {
+            let rivals = Rivals::train(rival, history, settings, progress);
+            if let count @ 1.. = rivals.untuned(history) {
+                super::tell(format_args!(
+                    "warning: {count} series have too few samples for {}, and get the last value",
+                    self.name()
+                ));
+            }
+            Ok(Ready::Other(Box::new(rivals)))
+        };
         let method = match self {
             Self::Linear => return rival(Rival::Linear),
             Self::Arima => return rival(Rival::Arima),

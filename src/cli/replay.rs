@@ -34,7 +34,8 @@ pub struct ReplayFlags {
 }
 
 impl ReplayFlags {
-    pub fn check(&self) -> Result<()> {
+    /// Fails before any training if a flag is wrong. Returns the place of the load to scale on.
+    pub fn check(&self, history: &History) -> Result<usize> {
         ensure!(
             (0.05..1.0).contains(&self.target_utilisation),
             "--target-utilisation must be a share from 0.05 to below 1, such as 0.7"
@@ -47,7 +48,13 @@ impl ReplayFlags {
             self.vm_capacity.is_none_or(|capacity| capacity > 0.0 && capacity.is_finite()),
             "--vm-capacity must be above 0"
         );
-        Ok(())
+        let place = |name: &str| history.loads.iter().position(|load| load.name.eq_ignore_ascii_case(name));
+        Ok(match &self.scale_on {
+            Some(name) => {
+                place(name).with_context(|| format!("--scale-on names {name}, which is not among the loads"))?
+            }
+            None => place("cpu").unwrap_or(0),
+        })
     }
 
     /// Replays `total` from the end of `known`. Returns the load's name with the result.
@@ -60,13 +67,7 @@ impl ReplayFlags {
         memory: usize,
     ) -> Result<Option<(String, Comparison)>> {
         let Some(origin) = known.origin().filter(|_| !self.no_replay) else { return Ok(None) };
-        let place = |name: &str| known.loads.iter().position(|load| load.name.eq_ignore_ascii_case(name));
-        let load = match &self.scale_on {
-            Some(name) => {
-                place(name).with_context(|| format!("--scale-on names {name}, which is not among the loads"))?
-            }
-            None => place("cpu").unwrap_or(0),
-        };
+        let load = self.check(known)?;
         let (target, idle) = (self.target_utilisation, self.idle_cost);
         let fitting = || {
             let mean = Statistics::of([&known.totals()[load]].into_iter())?.mean;

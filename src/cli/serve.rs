@@ -15,9 +15,12 @@ use crate::operator::{self, Config, JobTemplate, Sources};
 
 #[derive(Args)]
 pub struct Operator {
-    /// The address for probes, metrics, forecasts and training Jobs
+    /// The address for probes, metrics and forecasts
     #[arg(long, default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
+    /// The address for training Jobs
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081")]
+    listen_for_jobs: SocketAddr,
     /// The URL at which training Jobs reach that address
     #[arg(long, value_name = "URL")]
     own_url: Url,
@@ -88,6 +91,7 @@ impl Operator {
         start_logging();
         let Self {
             listen,
+            listen_for_jobs,
             own_url,
             prometheus,
             credentials,
@@ -108,7 +112,18 @@ impl Operator {
             allow_services,
         };
         let external_metrics = self.external_metrics.map(|folder| (self.external_metrics_listen, folder));
-        let config = Config { listen, own_url, sources, jobs, memory, namespaces, lease, vm_series, external_metrics };
+        let config = Config {
+            listen,
+            listen_for_jobs,
+            own_url,
+            sources,
+            jobs,
+            memory,
+            namespaces,
+            lease,
+            vm_series,
+            external_metrics,
+        };
         // Two, so that the endpoints answer while a reply is being decoded.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let stopped = runtime.block_on(operator::run(config));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
-use super::prediction::{Case, Forecaster, Prediction, Subject};
+use super::prediction::{Case, Forecaster, Prediction, Subject, Total};
 use super::score::{Errors, Score};
 use super::{Baseline, Result};
 use crate::history::{History, Load, Tick};
@@ -66,6 +66,25 @@ impl<'a> Backtest<'a> {
             by_step: (0..self.horizon).map(|step| Score::of(scored.iter().map(|(.., errors)| errors[step]))).collect(),
             by_series: scored.iter().filter_map(series).collect(),
         }))
+    }
+
+    /// Up to `count` forecasts of the total, end to end up to the newest sample, with their origins and loads.
+    pub fn totals(&self, forecaster: &dyn Forecaster, count: usize) -> Result<Vec<(Tick, usize, Prediction)>> {
+        let origins = Self::new(self.history, self.origins[0], self.horizon, self.horizon).origins;
+        let mut known = self.history.clone();
+        let mut forecasts = Vec::new();
+        // A total fills holes from later samples, so each origin needs its own.
+        for &origin in origins.iter().rev().take(count) {
+            known.keep(Tick::MIN..origin + 1);
+            let total = Total::of(&known);
+            let cases: Vec<Case> =
+                Case::all(total.subject(&known), origin).map(|case| Case { memory: self.memory, ..case }).collect();
+            forecasts.extend(
+                cases.iter().zip(forecaster.predict(&cases, self.horizon)?).map(|(case, own)| (origin, case.load, own)),
+            );
+        }
+        forecasts.reverse();
+        Ok(forecasts)
     }
 
     /// The errors are by load and step.

@@ -116,3 +116,28 @@ impl<T: DeserializeOwned> Container<T> {
 pub(super) fn take<T: Clone>(numbers: &mut &[T], count: usize) -> Result<Vec<T>, FileError> {
     numbers.split_off(..count).map(<[T]>::to_vec).ok_or_else(|| malformed("too few numbers"))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_file_opens_as_it_was_saved_or_not_at_all(
+            description: String, weights: Vec<u16>, values: Vec<u32>, place: prop::sample::Index, flipped: u8,
+        ) {
+            let (weights, values) = (bytemuck::cast_slice(&weights).to_vec(), bytemuck::cast_slice(&values).to_vec());
+            let saved = Container { description, weights, values }.to_bytes();
+            let reopened = |bytes: &[u8]| Container::<String>::from_bytes(bytes).map(|file| file.to_bytes()).ok();
+            let (mut damaged, place) = (saved.clone(), place.index(saved.len()));
+            damaged[place] ^= flipped;
+            prop_assert!(reopened(&damaged).is_none_or(|bytes| bytes == saved) && reopened(&saved[..place]).is_none());
+            prop_assert_eq!(reopened(&saved), Some(saved));
+        }
+    }
+}

@@ -45,3 +45,27 @@ impl Grid {
         span.steps_of(self.step)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_sample_lands_on_the_nearest_tick_and_a_finer_one_never_on_an_earlier(
+            step in 15..3_600_i64, phase in -1_800..1_800_i64, second in 0..4_000_000_000_i64,
+        ) {
+            let grid = Grid { step: Span::from_seconds(step), phase };
+            let away = |tick| grid.second(tick) - second;
+            prop_assert!((1 - step..=0).contains(&away(grid.floor(second))));
+            prop_assert!(2 * away(grid.place(second, grid.step)).abs() <= step);
+            prop_assert!((0..step).contains(&away(grid.place(second, Span::from_seconds(1)))));
+            prop_assert_eq!(grid.floor(grid.time(grid.floor(second)).as_second()), grid.floor(second));
+        }
+    }
+}

@@ -60,7 +60,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         if let Self::Job(state) = self { format!("{state:?}") } else { format!("{self:?}") }
     }
 
@@ -101,12 +101,12 @@ impl From<prometheus::Error> for Problem {
             Tls { .. } => Reason::TlsFailed,
             InvalidCredentials(_) => Reason::InvalidCredentials,
             Refused { .. } => Reason::PrometheusRefused,
-            InvalidQuery { .. } => Reason::InvalidQuery,
+            InvalidQuery { .. } | Collision { .. } => Reason::InvalidQuery,
             TooHeavy { .. } => Reason::QueryTooHeavy,
             Malformed { .. } => Reason::MalformedReply,
             Partial { .. } => Reason::PartialReply,
             NoVmLabel { .. } => Reason::NoVmLabel,
-            TooMuchHistory { .. } => Reason::TooMuchHistory,
+            TooMuchHistory { .. } | TooManySeries { .. } => Reason::TooMuchHistory,
         };
         Self::new(reason, error)
     }

@@ -13,6 +13,8 @@ use crate::history::Span;
 
 pub struct Config {
     pub listen: SocketAddr,
+    /// For training Jobs alone, so that a NetworkPolicy can tell them from readers.
+    pub listen_for_jobs: SocketAddr,
     pub own_url: Url,
     pub sources: Sources,
     pub jobs: JobTemplate,

@@ -13,7 +13,7 @@ use super::decide::SeenJob;
 use super::names::{self, Owner};
 use crate::api::Plan;
 use crate::api::spec::Training;
-use crate::api::status::{Attempt, AttemptState};
+use crate::api::status::{Attempt, AttemptState, Trigger};
 
 const ATTEMPT: &str = "vmforecast.io/attempt";
 
@@ -61,6 +61,12 @@ impl Jobs<'_> {
             resources.limits.get_or_insert_default().entry(gpu.resource.clone()).or_insert(Quantity("1".into()));
             tolerations.extend(gpu.tolerations.clone());
         }
+        // What the forecaster asks for its GPU would keep the fallback from running too.
+        let left_gpu = config.jobs.gpu.as_ref().filter(|_| attempt.trigger == Trigger::CpuFallback);
+        for amounts in [&mut resources.requests, &mut resources.limits].into_iter().flatten() {
+            amounts.retain(|name, _| left_gpu.is_none_or(|gpu| gpu.resource != *name));
+        }
+        let own_class = training.runtime_class_name.as_ref().filter(|_| left_gpu.is_none());
         let runtime_class = gpu.map(|gpu| &gpu.runtime_class_name).filter(|name| !name.is_empty());
         let container = json!({
             "name": "train",
@@ -89,7 +95,7 @@ impl Jobs<'_> {
             "imagePullSecrets": config.jobs.pull_secrets,
             "nodeSelector": training.node_selector,
             "tolerations": tolerations,
-            "runtimeClassName": training.runtime_class_name.as_ref().or(runtime_class),
+            "runtimeClassName": own_class.or(runtime_class),
             "containers": [container],
             "volumes": [{"name": "token", "projected": {"sources": [token]}}],
         });
@@ -127,7 +133,7 @@ impl Jobs<'_> {
                 // Of several shards' pods, the newest that has not done its part tells most.
                 let phase = |pod: &Pod| pod.status.as_ref().and_then(|status| status.phase.clone()).unwrap_or_default();
                 let telling = pods.iter().max_by_key(|pod| (phase(pod) != "Succeeded", pod.creation_timestamp()));
-                let started = pods.iter().any(|pod| ["Running", "Succeeded"].contains(&phase(pod).as_str()));
+                let started = pods.iter().any(|pod| ["Running", "Succeeded", "Failed"].contains(&phase(pod).as_str()));
                 (diagnose(&job, telling, now.duration_since(attempt.started_at)), started)
             };
             let failed_shards =

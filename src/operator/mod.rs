@@ -40,6 +40,8 @@ pub use self::worker::work;
 use crate::api::VmLoadForecaster;
 use crate::source::prometheus;
 
+/// How long a new replica may take to read the histories. One slow Prometheus must not hold up an upgrade.
+const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
 /// After the signal to stop, until the Service has stopped sending requests here.
 const DRAINING: Duration = Duration::from_secs(3);
 

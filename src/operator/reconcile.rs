@@ -73,11 +73,11 @@ fn tidy(deleted: kube::Result<()>) {
 
 /// Stored models and parts that nothing needs any more. One that can't be read stays until a newer
 /// one can: a later release may have written it.
-fn leftovers<'a>(stored: &'a [Stored], kept: Option<&Stored>, running: Option<&str>) -> Vec<&'a Stored> {
+fn leftovers<'a>(stored: &'a [Stored], kept: Option<&Stored>, running: &[&str]) -> Vec<&'a Stored> {
     let newest_kept = stored.iter().position(|stored| kept.is_some_and(|kept| kept.name == stored.name));
     let is_left = |&(place, old): &(usize, &Stored)| match old.is_whole() && old.provenance.shard.is_none() {
         true => newest_kept.is_some_and(|kept| kept < place),
-        false => Some(old.provenance.job.as_str()) != running,
+        false => !running.contains(&old.provenance.job.as_str()),
     };
     stored.iter().enumerate().filter(is_left).map(|(_, old)| old).collect()
 }
@@ -122,7 +122,8 @@ impl<'a> Pass<'a> {
                 entry.warm.store(true, Ordering::Relaxed);
                 entry.publish(None);
                 let mut conditions = Conditions::new(&pass.previous.conditions, pass.object.metadata.generation, now());
-                pass.write(report::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker).await?;
+                pass.write(report::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker, true)
+                    .await?;
                 Ok(None)
             }
         }
@@ -157,7 +158,9 @@ impl<'a> Pass<'a> {
         let seen_jobs = jobs.observe(now()).await?;
         let mut stored = store.list().await?;
         tracker.load_model(&store, &stored).await?;
-        if self.leads() && shards::join(&store, &stored, &seen_jobs, tracker).await? {
+        // Whoever decides about a finished Job must have joined its shards.
+        let led = self.leads();
+        if led && shards::join(&store, &stored, &seen_jobs, tracker).await? {
             stored = store.list().await?;
             tracker.load_model(&store, &stored).await?;
         }
@@ -166,10 +169,14 @@ impl<'a> Pass<'a> {
         let (source, now) = (tracker.source.as_ref().expect("the spec has been adopted"), now());
         self.entry.warm.fetch_or(spec.suspend || source.is_settled(), Ordering::Relaxed);
 
-        let training = if self.leads() {
+        let training = if led && self.leads() {
             let training = self.train(spec, tracker, source, &jobs, &seen_jobs, now).await?;
-            let running = training.last.as_ref().filter(|last| last.state.is_active()).map(|last| last.job.as_str());
-            for old in leftovers(&stored, tracker.model.as_ref().map(|(stored, _)| stored), running) {
+            let active = seen_jobs.iter().filter(|job| job.state.is_active() && !job.leaving).map(|job| &job.attempt);
+            let running: Vec<&str> = active
+                .chain(training.last.iter().filter(|last| last.state.is_active()))
+                .map(|it| it.job.as_str())
+                .collect();
+            for old in leftovers(&stored, tracker.model.as_ref().map(|(stored, _)| stored), &running) {
                 tidy(store.delete(old).await);
             }
             training
@@ -192,7 +199,7 @@ impl<'a> Pass<'a> {
         let source_problem = spec.suspend.then(suspended).or_else(|| source.problem(now));
         let mut conditions = Conditions::new(&self.previous.conditions, self.object.metadata.generation, now);
         let status = report::serving(tracker, source, forecast.as_deref(), source_problem, training, &mut conditions);
-        self.write(status, conditions, tracker).await?;
+        self.write(status, conditions, tracker, led).await?;
         Ok(wakes.into_iter().flatten().min().unwrap_or(now + IDLE_POLL))
     }
 
@@ -261,12 +268,19 @@ impl<'a> Pass<'a> {
     }
 
     /// The leader writes the status if it has changed, and only then tells of the changes.
-    async fn write(&self, status: Status, conditions: Conditions<'_>, tracker: &Tracker) -> kube::Result<()> {
+    async fn write(
+        &self,
+        status: Status,
+        conditions: Conditions<'_>,
+        tracker: &Tracker,
+        led: bool,
+    ) -> kube::Result<()> {
+        let leads = led && self.leads();
         let status =
             Status { observed_generation: self.object.metadata.generation, conditions: conditions.list, ..status };
         self.entry.set_figures(Figures {
             status: Status {
-                conditions: if self.leads() { &status } else { &self.previous }.conditions.clone(),
+                conditions: if leads { &status } else { &self.previous }.conditions.clone(),
                 model: status.model.clone(),
                 training: status.training.clone(),
                 accuracy: status.accuracy.clone(),
@@ -276,7 +290,7 @@ impl<'a> Pass<'a> {
             skipped: tracker.report.skipped.len(),
             measured: tracker.measured.clone(),
         });
-        if status == self.previous || !self.leads() {
+        if status == self.previous || !leads {
             return Ok(());
         }
         let Owner { name, uid, .. } = &self.entry.owner;

@@ -48,6 +48,16 @@ impl Route {
             allowed.origin() == url.origin() && rest.is_some_and(|rest| !rest.contains(['%', ';']))
         };
         let host = url.domain().map(|host| host.strip_suffix(".cluster.local").unwrap_or(host)).unwrap_or_default();
+        let is_the_charts = sources.prometheus.as_ref().is_some_and(|own| own.origin() == url.origin());
+        if is_the_charts
+            && !sources.headers.is_empty()
+            && !spec.headers.is_empty()
+            && !sources.allowed_urls.iter().any(covers)
+        {
+            let advice =
+                format!("the chart sets the headers for {}; leave out url and headers, {LIST_IT}", Client::shown(&url));
+            return Err(Problem::new(Reason::UrlNotAllowed, advice));
+        }
         let service = match host.split('.').collect::<Vec<_>>()[..] {
             _ if sources.prometheus.iter().chain(&sources.allowed_urls).any(covers) => None,
             [name, namespace, "svc"] | [_, name, namespace, "svc"] if sources.allow_services => {
@@ -174,5 +184,8 @@ mod tests {
             assert_eq!(route(refused, &sources).unwrap_err().reason, Reason::UrlNotAllowed, "{refused}");
         }
         assert!(route("http://prometheus.monitoring.svc", &Sources::default()).is_err());
+        let headers = [("X-Scope-OrgID".into(), "other".into())].into();
+        let other_tenant = spec::Prometheus { url: Some("https://main.test".into()), headers, ..Default::default() };
+        assert!(Route::new(&other_tenant, &sources).is_err());
     }
 }

@@ -25,7 +25,7 @@ const READING_TIME: Duration = Duration::from_secs(100);
 const BACKFILL_TIME: Duration = Duration::from_secs(5);
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+pub const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// The bytes of a series beside its values, and of each step of its forecasts: the one being
 /// served, and the next in two forms.
@@ -102,12 +102,14 @@ impl Source {
     }
 
     pub fn fail(&mut self, problem: Problem) {
-        // Finding out that a history is too large may take reading most of it.
-        let longest = LONGEST_RETRY * if problem.reason == Reason::TooMuchHistory { 10 } else { 1 };
         // The jitter keeps forecasters that failed together from coming back together.
-        let wait = doubled(FIRST_RETRY, self.failures, longest).mul_f64(rand::random_range(0.8..1.2));
-        self.failure = Some((problem, Timestamp::now() + wait));
+        let wait = doubled(FIRST_RETRY, self.failures, LONGEST_RETRY).mul_f64(rand::random_range(0.8..1.2));
+        self.fail_for(problem, wait);
         self.failures += 1;
+    }
+
+    pub fn fail_for(&mut self, problem: Problem, wait: Duration) {
+        self.failure = Some((problem, Timestamp::now() + wait));
     }
 
     /// Sets aside what the whole history, its forecasts and its model will take, or else drops it.
@@ -133,6 +135,7 @@ impl Source {
         if now < self.next_read() {
             return false;
         }
+        let was_reading = !self.history().vms.is_empty();
         let left = valid_until.and_then(|until| until.duration_since(now).try_into().ok());
         let fetched =
             tokio::time::timeout(left.unwrap_or(READING_TIME).min(READING_TIME), self.fetch(context, namespace, now))
@@ -141,6 +144,11 @@ impl Source {
             Ok(worth_a_forecast) => {
                 (self.failure, self.failures) = (None, 0);
                 worth_a_forecast
+            }
+            // Finding that out again would take reading as much again.
+            Err(problem) if problem.reason == Reason::TooMuchHistory && was_reading => {
+                self.fail_for(problem, 10 * LONGEST_RETRY);
+                false
             }
             Err(problem) => {
                 let findings_are_new = problem.reason == Reason::NoSeriesMatched;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 
-use super::Context;
 use super::board::Measured;
 use super::conditions::{Problem, Reason};
 use super::route::Route;
-use super::source::Source;
+use super::source::{LONGEST_RETRY, Source};
 use super::store::{Store, Stored};
+use super::{Context, LONGEST_WARM_UP};
 use crate::api::status::Forecast;
 use crate::api::{self, Findings, Plan, Status};
 use crate::forecast::{self, Ledger, Model, Outlook};
@@ -46,6 +46,15 @@ impl Tracker {
                 self.forget();
                 self.report = earlier.filter(|_| old.is_none()).cloned().unwrap_or_default();
                 self.forecast = self.report.forecast.take().map(Arc::new);
+                // Those that the last operator had room for come first.
+                if let Some(refusal) =
+                    self.report.conditions.iter().find(|it| it.reason == Reason::TooMuchHistory.name())
+                {
+                    new.fail_for(
+                        Problem::new(Reason::TooMuchHistory, &refusal.message),
+                        LONGEST_WARM_UP.saturating_sub(context.started.elapsed()),
+                    );
+                }
             }
         }
         (self.source, self.stale) = (Some(new), true);
@@ -124,7 +133,7 @@ impl Tracker {
             return;
         }
         if let (Err(error), Some(source)) = (block_in_place(|| self.forecast_anew()), &mut self.source) {
-            source.fail(Problem::new(Reason::ForecastFailed, error));
+            source.fail_for(Problem::new(Reason::ForecastFailed, error), LONGEST_RETRY);
         }
     }
 

@@ -5,12 +5,13 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::chart::{COLOURS, Canvas, Chart, MEASURED, render};
 use super::plot::measured;
 use super::{Replayed, table};
-use crate::forecast::{BacktestRow, Score, Scored};
+use crate::forecast::{Prediction, Score, Scored};
 use crate::history::{History, Tick};
 
 const WORST_SERIES: usize = 10;
-/// Charts over time show no more than the last so many steps: a week of five minutes.
-const DRAWN_STEPS: Tick = 2_016;
+/// Three days of forecasts for an hour, and a week of the replay at five minutes.
+pub const DRAWN_FORECASTS: usize = 72;
+const DRAWN_STEPS: usize = 2_016;
 
 const STYLE: &str = "
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 980px; margin: 2em auto; padding: 0 1em }
@@ -28,8 +29,8 @@ pub struct Page<'a> {
     pub origins: &'a [Tick],
     /// By method. The page is about the first.
     pub scores: &'a [(String, Scored)],
-    /// That method's forecasts of the total, end to end.
-    pub totals: &'a [BacktestRow<'a>],
+    /// That method's forecasts of the total, end to end, with their origins and loads.
+    pub totals: &'a [(Tick, usize, Prediction)],
     pub replay: Option<&'a Replayed>,
 }
 
@@ -87,7 +88,7 @@ impl Page<'_> {
                     (self.origins.len()) " origins starting at " (time(self.origins[0])) ". No forecast saw a sample after its origin."
                 }
                 h2 { "Forecasts over the real load" }
-                p.aside { "The total of the VMs. A new forecast starts where the last one ends." }
+                p.aside { "The total of the VMs, at the end of the data. A new forecast starts where the last one ends." }
                 (drawing(self.bands()))
                 h2 { "Error by method" }
                 p.aside { "Ratios to the last value's error, so lower is better. Pinball is the loss of p10, p50 and p90." }
@@ -107,28 +108,30 @@ impl Page<'_> {
     }
 
     fn bands(&self) -> Vec<Chart> {
-        let (grid, first) =
-            (self.total.grid, self.origins[0].max(self.total.origin().unwrap_or_default() - DRAWN_STEPS));
-        let charts = self.total.loads.iter().zip(self.total.vms.values().flatten()).map(|(load, series)| {
-            let rows = self.totals.iter().filter(|row| row.load == load && row.origin >= first);
-            let steps: Vec<_> = rows.flat_map(|row| (row.origin + 1..).zip(&row.prediction.steps)).collect();
-            let mut chart = Chart::over_time(Canvas::Svg, &format!("{} (UTC)", load.name));
-            chart.line("measured", MEASURED, measured(series, grid, first));
-            for (index, run) in steps.chunk_by(|a, b| a.0 + 1 == b.0).enumerate() {
-                let run = run.iter().map(|&(tick, step)| (grid.second(tick) as f64, step));
-                chart.band(
-                    &run.clone()
-                        .map(|(time, step)| (time, [0.1, 0.9].map(|level| step.quantile(level).into())))
-                        .collect::<Vec<_>>(),
-                );
-                chart.line(
-                    if index == 0 { "mean, p10 to p90" } else { "" },
-                    COLOURS[0],
-                    run.map(|(time, step)| (time, step.mean.into())),
-                );
-            }
-            chart
-        });
+        let (grid, first) = (self.total.grid, self.totals.first().map_or(self.origins[0], |forecast| forecast.0));
+        let charts = self.total.loads.iter().zip(self.total.vms.values().flatten()).enumerate().map(
+            |(place, (load, series))| {
+                let own = self.totals.iter().filter(|forecast| forecast.1 == place);
+                let steps: Vec<_> =
+                    own.flat_map(|(origin, _, prediction)| (origin + 1..).zip(&prediction.steps)).collect();
+                let mut chart = Chart::over_time(Canvas::Svg, &format!("{} (UTC)", load.name));
+                chart.line("measured", MEASURED, measured(series, grid, first));
+                for (index, run) in steps.chunk_by(|a, b| a.0 + 1 == b.0).enumerate() {
+                    let run = run.iter().map(|&(tick, step)| (grid.second(tick) as f64, step));
+                    chart.band(
+                        &run.clone()
+                            .map(|(time, step)| (time, [0.1, 0.9].map(|level| step.quantile(level).into())))
+                            .collect::<Vec<_>>(),
+                    );
+                    chart.line(
+                        if index == 0 { "mean, p10 to p90" } else { "" },
+                        COLOURS[0],
+                        run.map(|(time, step)| (time, step.mean.into())),
+                    );
+                }
+                chart
+            },
+        );
         charts.collect()
     }
 
@@ -144,7 +147,7 @@ impl Page<'_> {
 
     fn replayed(&self, Replayed { comparison, load, .. }: &Replayed) -> Chart {
         let mut chart = Chart::over_time(Canvas::Svg, &format!("{load}: demand, and each scaler's capacity (UTC)"));
-        let skipped = comparison.demand.len().saturating_sub(DRAWN_STEPS as usize);
+        let skipped = comparison.demand.len().saturating_sub(DRAWN_STEPS);
         let mut line = |name, colour, values: &[f64]| {
             let times = (comparison.first..).map(|tick| self.total.grid.second(tick) as f64);
             chart.line(name, colour, times.zip(values.iter().copied()).skip(skipped));

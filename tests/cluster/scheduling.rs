@@ -36,7 +36,7 @@ fn a_job_waits_for_a_gpu_and_only_auto_moves_to_the_cpu() {
                 (&json!("gpu"), &json!("nvidia.com/gpu"))
             );
 
-            spec["training"] = json!({"accelerator": "Auto"});
+            spec["training"] = json!({"accelerator": "Auto", "resources": {"limits": {"example.com/gpu": "1"}}});
             namespace.apply(&spec);
             let (_, status) = namespace.wait_for("Training", "JobSucceeded");
             let last = status.training.unwrap();

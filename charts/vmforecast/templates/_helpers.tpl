@@ -19,8 +19,13 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "vmforecast.labels" . | nindent 2 }}
 {{- end -}}
 
+{{- /* A whole number from a values file is a float, and would print as 2.0261001e+07. */}}
+{{- define "vmforecast.text" -}}
+{{ ternary . (int64 .) (kindIs "string" .) }}
+{{- end -}}
+
 {{- define "vmforecast.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ include "vmforecast.text" (.Values.image.tag | default .Chart.AppVersion) }}
 {{- end -}}
 
 {{- /* The certificate for the external metrics API: the installed one, or else one made once for this rendering. */}}

@@ -2,7 +2,7 @@
 {{- $image := include "vmforecast.image" . }}
 {{- $jobs := dict "image" $image "pullPolicy" .Values.image.pullPolicy "pullSecrets" .Values.image.pullSecrets "resources" .Values.training.resources }}
 {{- with .Values.image.cudaTag }}
-{{- $_ := set $jobs "gpu" (merge (dict "image" (printf "%s:%v" $.Values.image.repository .)) $.Values.training.gpu) }}
+{{- $_ := set $jobs "gpu" (merge (dict "image" (printf "%s:%s" $.Values.image.repository (include "vmforecast.text" .))) $.Values.training.gpu) }}
 {{- end }}
 {{- $secrets := dict }}
 {{- with .Values.prometheus.credentialsSecret }}{{ $_ := set $secrets "prometheus" . }}{{ end }}
@@ -59,14 +59,14 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
-            - --own-url=http://{{ $name }}.{{ .Release.Namespace }}.svc:8080
+            - --own-url=http://{{ $name }}.{{ .Release.Namespace }}.svc:8081
             - --lease={{ $name }}
             - {{ printf "--jobs=%s" (toJson $jobs) | quote }}
             {{- range .Values.prometheus.allowedUrls }}
             - {{ printf "--allow-url=%s" . | quote }}
             {{- end }}
             {{- range $header, $value := .Values.prometheus.headers }}
-            - {{ printf "--header=%s=%v" $header (ternary $value (int64 $value) (kindIs "string" $value)) | quote }}
+            - {{ printf "--header=%s=%s" $header (include "vmforecast.text" $value) | quote }}
             {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
@@ -92,6 +92,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: jobs, containerPort: 8081}
             {{- if .Values.externalMetrics.enabled }}
             - {name: https, containerPort: 8443}
             {{- end }}

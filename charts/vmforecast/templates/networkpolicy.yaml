@@ -7,11 +7,13 @@ spec:
     matchLabels: {{- include "vmforecast.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080}]
+    - ports: [{port: 8081}]
       from:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {app.kubernetes.io/managed-by: vmforecast, app.kubernetes.io/component: training}
+    - ports: [{port: 8080}]
+      from:
         - namespaceSelector:
             matchExpressions:
               - key: kubernetes.io/metadata.name

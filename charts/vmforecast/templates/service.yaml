@@ -5,6 +5,7 @@ spec:
   selector: {{- include "vmforecast.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+    - {name: jobs, port: 8081, targetPort: jobs}
     {{- if .Values.externalMetrics.enabled }}
     - {name: https, port: 443, targetPort: https}
     {{- end }}

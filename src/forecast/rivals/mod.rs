@@ -20,6 +20,7 @@ use crate::history::{History, Series, Span, Tick};
 const VALIDATION_SHARE: usize = 5;
 const MOST_VALIDATION_POINTS: usize = 4_096;
 const FEWEST_SAMPLES: usize = 100;
+const FEWEST_SCORED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rival {
@@ -79,6 +80,10 @@ impl Tuned {
         // An odd stride falls on most phases of an hour.
         let stride = ((values.len() - horizon - split) * horizon / MOST_VALIDATION_POINTS) | 1;
         let origins: Vec<usize> = (split - 1..values.len() - horizon).step_by(stride).collect();
+        let scored = origins.iter().filter(|&origin| !series.values()[origin + horizon].is_nan());
+        if scored.count() < FEWEST_SCORED.min(origins.len()) {
+            return None;
+        }
         let misses = |fit: &dyn Fit| -> Vec<f32> {
             let truths = origins.iter().flat_map(|origin| &series.values()[origin + 1..][..horizon]);
             let means = fit.forecast(&values, &origins, horizon).into_iter();
@@ -152,6 +157,15 @@ impl Rivals {
             tuned.extend(tuned.clone().into_iter().map(|((_, load), tuned)| ((String::new(), load), tuned)));
         }
         Self(tuned)
+    }
+
+    /// How many of a history's live series get the last value, though they vary.
+    pub fn untuned(&self, history: &History) -> usize {
+        let varies = |series: &Series| series.samples().zip(series.samples().skip(1)).any(|(a, b)| a.1 != b.1);
+        let series = history
+            .live_vms()
+            .flat_map(|(name, vm)| vm.iter().enumerate().map(move |(load, series)| (name, load, series)));
+        series.filter(|&(name, load, series)| !self.0.contains_key(&(name.clone(), load)) && varies(series)).count()
     }
 }
 

@@ -66,3 +66,20 @@ fn a_series_that_a_baseline_forecasts_better_gets_that_baseline() {
     assert_eq!(sources.collect::<Vec<_>>(), [true, false, false, false]);
     assert_eq!(steps(&outlook, "web-1", 0)[0].mean, noise(outlook.origin + 1));
 }
+
+#[test]
+fn a_saturday_stays_low_and_a_load_test_does_not_return_the_next_day() {
+    let saturday = example::END - 2 * 86_400;
+    let office = example::fleet(1, STEP, Span::from_days(28), saturday);
+    let mut tested = example::fleet(1, STEP, Span::from_days(14), example::END - 4 * 3_600);
+    let yesterday = tested.origin().unwrap() - 288;
+    tested.vm_mut("web-1")[0]
+        .filter_map(|tick, value| Some(if (yesterday + 2..yesterday + 26).contains(&tick) { 1.0 } else { value }));
+    for history in [office, tested] {
+        let outlook = outlook(&history, &Fleet::pretrained(8), 12);
+        assert!(
+            steps(&outlook, "web-1", 0).iter().all(|step| step.mean < 0.25 && step.quantile(0.5) < 0.2),
+            "{outlook:?}"
+        );
+    }
+}

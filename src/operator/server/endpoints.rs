@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
@@ -16,10 +15,7 @@ use tokio::task::block_in_place;
 use super::access::{self, Refusal};
 use super::gauges;
 use crate::api::status::Forecast;
-use crate::operator::Context;
-
-/// One slow Prometheus must not hold up an upgrade for longer.
-const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
+use crate::operator::{Context, LONGEST_WARM_UP};
 
 type Shared = State<Arc<Context>>;
 type Name = Path<(String, String)>;

@@ -2,7 +2,7 @@
 
 use super::Hints;
 use super::header::Header;
-use super::names::{Named, VM_NAMES, looks_like_a_vm, mentions_a_load, plain, usual_load, vm_in};
+use super::names::{Named, VM_NAMES, looks_like_a_vm, mentions_a_load, plain, usual_load, vms_in};
 
 /// The Bitbrains and Materna traces of the Grid Workloads Archive.
 const ARCHIVE_COLUMNS: [(&str, &str); 6] = [
@@ -15,8 +15,10 @@ const ARCHIVE_COLUMNS: [(&str, &str); 6] = [
 ];
 const ARCHIVE_CAPACITY: &str = "Memory capacity provisioned [KB]";
 
-/// Grafana names an export after its panel, with this and the time behind.
-const GRAFANA_MARK: &str = "-data-";
+/// Grafana names an export as in `CPU-data-2027-01-02 08_00_00`.
+fn grafana_panel(file_name: &str) -> Option<&str> {
+    file_name.split_once("-data-").filter(|(_, time)| time.matches(['_', ':']).count() >= 2).map(|(panel, _)| panel)
+}
 
 pub struct Column {
     pub named: Named,
@@ -41,36 +43,48 @@ impl Layout {
             Some(name) => header.required(name).map(Some),
             None => Ok(header.any(usual)),
         };
-        let vm = column(&hints.vm_column, &VM_NAMES)?;
+        let labelled = header.cells.iter().any(|cell| cell.contains('{'));
+        let vm =
+            if labelled || hints.columns_are_vms == Some(true) { None } else { column(&hints.vm_column, &VM_NAMES)? };
         let value = column(&hints.value_column, &["value", "val"])?;
-        let metric =
-            column(&hints.metric_column, &["metric", "metric_name", "__name__", "load", "variable", "measure"])?;
-        let title = file_name.split_once(GRAFANA_MARK).map(|(title, _)| title);
-        if let (Some(metric), Some(value)) = (metric, value) {
+        let metric = column(&hints.metric_column, &["metric", "metric_name", "__name", "load", "variable", "measure"])?;
+        let title = grafana_panel(file_name);
+        let of_one_load = |vm, value| {
+            let column = |named| Column { named, parts: vec![value], capacity: None };
+            let columns = hints.load_titled(title.unwrap_or(file_name)).map(column).into_iter().collect();
+            Ok(Self::Loads { vm: Some(vm), columns, capacities: Vec::new() })
+        };
+        let is_titled = title.is_some() || usual_load(&plain(file_name)).is_some() || asks_for_one_usual_load(hints);
+        match (vm, metric, value) {
             // Grafana's "series to rows" calls each VM a metric.
-            if vm.is_none() && hints.columns_are_vms.unwrap_or(title.is_some()) {
-                let column = |named| Column { named, parts: vec![value], capacity: None };
-                let columns = hints.load_titled(title.unwrap_or(file_name)).map(column).into_iter().collect();
-                return Ok(Self::Loads { vm: Some(metric), columns, capacities: Vec::new() });
+            (None, Some(metric), Some(value)) if hints.columns_are_vms.unwrap_or(title.is_some()) => {
+                return of_one_load(metric, value);
             }
-            return Ok(Self::Long { vm, metric, value });
+            (_, Some(metric), Some(value)) => return Ok(Self::Long { vm, metric, value }),
+            (Some(vm), None, Some(value))
+                if is_titled && header.cells.len() == 3 && hints.columns.is_empty() && hints.capacities.is_empty() =>
+            {
+                return of_one_load(vm, value);
+            }
+            _ => {}
         }
-        let archive = ARCHIVE_COLUMNS[..2].iter().map(|column| column.1).chain([ARCHIVE_CAPACITY]);
-        if hints.columns.is_empty() && archive.into_iter().all(|name| header.position(name).is_some()) {
-            let present = ARCHIVE_COLUMNS.iter().filter(|(_, name)| header.position(name).is_some());
-            let columns = present.map(|&(load, name)| (load.into(), name.into())).collect();
-            let capacities = vec![("memory".into(), ARCHIVE_CAPACITY.into())];
-            return Self::of(header, file_name, &Hints { columns, capacities, ..hints.clone() });
-        }
+        let hints = &with_archive_columns(header, hints.clone());
 
         // A data frame saves its row numbers under no name, or as "Unnamed: 0".
         let holds_values = |&(index, cell): &(usize, &String)| {
-            index != header.time && Some(index) != vm && !cell.is_empty() && !plain(cell).starts_with("unnamed:")
+            ![Some(header.time), header.date, vm].contains(&Some(index))
+                && !cell.is_empty()
+                && !plain(cell).starts_with("unnamed:")
         };
         let others: Vec<(usize, &String)> = header.cells.iter().enumerate().filter(holds_values).collect();
         let guess = || vm.is_none() && hints.columns.is_empty() && are_vms(&others, file_name, hints);
         if hints.columns_are_vms.unwrap_or_else(guess) {
-            let columns = others.iter().map(|&(index, cell)| (index, vm_in(cell).to_owned())).collect();
+            let (indices, series): (Vec<_>, Vec<_>) =
+                others.iter().map(|&(index, cell)| (index, cell.as_str())).unzip();
+            let columns = indices
+                .into_iter()
+                .zip(vms_in(&series, hints.vm_column.as_deref()).into_iter().map(String::from))
+                .collect();
             return Ok(Self::Vms { named: hints.load_titled(title.unwrap_or(file_name)), columns });
         }
         let capacities = hints.capacities.iter().map(|(_, name)| header.required(name)).collect::<Result<_, _>>()?;
@@ -87,6 +101,23 @@ impl Layout {
     }
 }
 
+/// Adds the archive's columns for the loads that the hints say nothing of, if the table is one of its own.
+fn with_archive_columns(header: &Header, mut hints: Hints) -> Hints {
+    let has = |name: &str| header.position(name).is_some();
+    if has(ARCHIVE_COLUMNS[0].1) && has(ARCHIVE_COLUMNS[1].1) && has(ARCHIVE_CAPACITY) {
+        let own = hints.columns.clone();
+        let is_left = |load: &str| !own.iter().any(|column| column.0.eq_ignore_ascii_case(load));
+        let columns = ARCHIVE_COLUMNS.into_iter().filter(|(load, name)| is_left(load) && has(name));
+        hints.columns.extend(columns.map(|(load, name)| (load.into(), name.into())));
+        hints.capacities.extend(is_left("memory").then(|| ("memory".into(), ARCHIVE_CAPACITY.into())));
+    }
+    hints
+}
+
+fn asks_for_one_usual_load(hints: &Hints) -> bool {
+    matches!(hints.loads.as_deref(), Some([load]) if usual_load(&load.name).is_some())
+}
+
 /// Whether the headers of a table without a VM column are the VMs themselves.
 fn are_vms(headers: &[(usize, &String)], file_name: &str, hints: &Hints) -> bool {
     let mut headers = headers.iter().map(|(_, cell)| cell.as_str());
@@ -95,9 +126,9 @@ fn are_vms(headers: &[(usize, &String)], file_name: &str, hints: &Hints) -> bool
         !cell.contains('{') && mentions_a_load(cell)
             || hints.loads.is_some() && hints.load_of(cell, |_| false).is_some()
     };
-    let one_usual_load = matches!(hints.loads.as_deref(), Some([load]) if usual_load(&load.name).is_some());
+    let one_usual_load = asks_for_one_usual_load(hints);
     !headers.clone().any(is_a_load)
-        && (file_name.contains(GRAFANA_MARK)
+        && (grafana_panel(file_name).is_some()
             || several && (one_usual_load || usual_load(&plain(file_name)).is_some())
             || (several || one_usual_load) && headers.all(looks_like_a_vm))
 }
@@ -119,7 +150,11 @@ fn load_columns(header: &Header, others: &[(usize, &String)], hints: &Hints) -> 
         let Some(named) = hints.load_of(cell, taken) else { continue };
         match columns.iter().position(|column| column.named.load == named.load) {
             None => columns.push(Column { named, parts: vec![index], capacity: None }),
-            Some(place) if place < hinted => {}
+            Some(place) if place < hinted || columns[place].named.percent && !named.percent => {}
+            // Of `CPU (MHz)` and `CPU (%)`, only one is the ratio.
+            Some(place) if named.percent && !columns[place].named.percent => {
+                columns[place] = Column { named, parts: vec![index], capacity: None };
+            }
             Some(_) => {
                 return Err(format!("two columns are named {0}; choose one with --column {0}=HEADER", named.load.name));
             }

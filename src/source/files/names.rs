@@ -1,12 +1,16 @@
 //! Which load or VM a header, a metric's name or a file's name means.
 
+use std::collections::BTreeSet;
+
 use super::{Hints, Unit};
 use crate::history::Load;
 
-pub const VM_NAMES: [&str; 12] = [
+/// A guest's own name comes before that of the host which reports it.
+pub const VM_NAMES: [&str; 13] = [
     "vm",
     "vm_name",
     "vm_id",
+    "domain",
     "instance",
     "instance_id",
     "host",
@@ -14,7 +18,7 @@ pub const VM_NAMES: [&str; 12] = [
     "host_name",
     "server",
     "machine",
-    "domain",
+    "series",
     "name",
 ];
 
@@ -38,8 +42,10 @@ pub fn usual_load(word: &str) -> Option<&'static str> {
     }
 }
 
+/// `cpu-worker-1` does not.
 pub fn mentions_a_load(text: &str) -> bool {
     words(text).iter().any(|word| usual_load(word).is_some())
+        && !(text.contains('-') && text.ends_with(char::is_numeric))
 }
 
 /// Such as `web-1`, `db.example`, `10.0.0.5:9100` or `{instance="a"}`.
@@ -47,14 +53,15 @@ pub fn looks_like_a_vm(text: &str) -> bool {
     text.contains('{') || !mentions_a_load(text) && (text.contains(['.', ':', '-']) || text.ends_with(char::is_numeric))
 }
 
-/// The VM in a series' name: its label where that is given, and else all of it.
-pub fn vm_in(series: &str) -> &str {
-    let mut pairs = series.split(['{', ',', '}']).filter_map(|pair| pair.split_once('='));
-    let value = |label| pairs.clone().find(|pair| pair.0.trim() == label).map(|pair| pair.1.trim().trim_matches('"'));
-    let named = VM_NAMES.into_iter().find_map(value);
-    named
-        .or_else(|| pairs.next().filter(|_| pairs.next().is_none()).map(|pair| pair.1.trim_matches('"')))
-        .unwrap_or(series)
+/// The VMs in some series' names: a label that tells them all apart, or else the names themselves.
+pub fn vms_in<'a>(series: &[&'a str], label: Option<&str>) -> Vec<&'a str> {
+    let value = |series: &'a str, label: &str| {
+        let mut pairs = series.split(['{', ',', '}']).filter_map(|pair| pair.split_once('='));
+        pairs.find(|pair| pair.0.trim() == label).map(|pair| pair.1.trim().trim_matches('"'))
+    };
+    let by = |label| series.iter().map(|series| value(series, label)).collect::<Option<Vec<_>>>();
+    let distinct = |names: &Vec<&str>| BTreeSet::from_iter(names).len() == series.len();
+    label.and_then(by).or_else(|| VM_NAMES.into_iter().filter_map(by).find(distinct)).unwrap_or_else(|| series.to_vec())
 }
 
 #[derive(Clone, Debug)]

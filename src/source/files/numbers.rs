@@ -13,6 +13,8 @@ pub enum Number {
 pub struct Numbers {
     /// The decimal mark, once a cell has shown it.
     pub decimal_comma: Option<bool>,
+    /// Where cells end in semicolons, `1.234` may well be a thousand and more.
+    pub doubts_points: bool,
 }
 
 impl Numbers {
@@ -22,8 +24,12 @@ impl Numbers {
             Ok(value) if self.decimal_comma != Some(true) => value / if percent { 100.0 } else { 1.0 },
             _ => return self.read_spelled(&String::from_utf8_lossy(cell), percent),
         };
-        if self.decimal_comma.is_none() && cell.contains(&b'.') && !is_grouped(&String::from_utf8_lossy(cell), '.') {
-            self.decimal_comma = Some(false);
+        if self.decimal_comma.is_none() && cell.contains(&b'.') {
+            match is_grouped(&String::from_utf8_lossy(cell), '.') {
+                true if self.doubts_points => return Number::Ambiguous,
+                true => {}
+                false => self.decimal_comma = Some(false),
+            }
         }
         finite(value)
     }
@@ -43,6 +49,9 @@ impl Numbers {
             (Some(comma), Some(point)) => Some(comma > point),
             (Some(_), None) if !is_grouped(&text, ',') => Some(true),
             (None, Some(_)) if !is_grouped(&text, '.') => Some(false),
+            (Some(_), None) if text.matches(',').count() > 1 => Some(false),
+            (None, Some(_)) if text.matches('.').count() > 1 => Some(true),
+            (None, Some(_)) if self.decimal_comma.is_none() && self.doubts_points => return Number::Ambiguous,
             (Some(_), None) if self.decimal_comma.is_none() => return Number::Ambiguous,
             _ => None,
         };

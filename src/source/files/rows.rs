@@ -5,7 +5,7 @@ use std::io::Read;
 
 use csv::ByteRecord;
 
-use super::header::{Header, decoded};
+use super::header::{Header, decoded, quoted};
 use super::layout::{Column, Layout};
 use super::numbers::{Number, Numbers};
 use super::sheet::{Rows, Sheet};
@@ -46,7 +46,7 @@ pub fn read(start: &[u8], rest: impl Read, file_name: &str, hints: &Hints) -> Re
     let header = Header::find(start, hints)?;
     let layout = Layout::of(&header, file_name, hints)?;
     let (start, value_cells) = (&start[header.preamble.0..], layout.value_cells());
-    let mut numbers = Numbers { decimal_comma: hints.decimal_comma };
+    let mut numbers = Numbers { decimal_comma: hints.decimal_comma, doubts_points: header.separator == b';' };
     for record in reader(&header, start).byte_records().flatten() {
         for &index in &value_cells {
             numbers.read(cell(&record, index), false);
@@ -79,7 +79,8 @@ pub fn read(start: &[u8], rest: impl Read, file_name: &str, hints: &Hints) -> Re
             return Err(at_line(problem.into()).into());
         }
         let has_digits = |&index: &usize| cell(&record, index).iter().any(u8::is_ascii_digit);
-        match times.read(cell(&record, header.time), line) {
+        let joined = header.date.map(|date| [cell(&record, date), cell(&record, header.time)].join(&b' '));
+        match times.read(joined.as_deref().unwrap_or(cell(&record, header.time)), line) {
             Ok(second) => filler.add(Row { record: &record, second, line }).map_err(at_line)?,
             // A footnote, or the header again where two files were joined.
             Err(_) if decoded(cell(&record, header.time)) == header.cells[header.time] => {}
@@ -116,16 +117,19 @@ impl Row<'_> {
         rows: &mut Rows,
         load: usize,
     ) -> Result<f32, String> {
-        let quoted = || format!("{:.40?}", String::from_utf8_lossy(cell(self.record, index)));
+        let quoted = || quoted(&String::from_utf8_lossy(cell(self.record, index)));
         match numbers.read(cell(self.record, index), percent) {
             Number::Value(value) => Ok(value),
             Number::Blank => Ok(f32::NAN),
+            Number::Stray if cell(self.record, index).contains(&b'\n') => {
+                Err("a quote is not closed; close or remove it".into())
+            }
             Number::Stray => {
                 rows.strays.entry(load).or_insert_with(|| (0, format!("{} on line {}", quoted(), self.line))).0 += 1;
                 Ok(f32::NAN)
             }
             Number::Ambiguous => Err(format!(
-                "the comma in {} may mark decimals or thousands; pass --decimal-mark comma or --decimal-mark point",
+                "the mark in {} may be for decimals or thousands; pass --decimal-mark comma or --decimal-mark point",
                 quoted()
             )),
         }
@@ -151,6 +155,11 @@ impl<'a> Filler<'a> {
             Layout::Vms { named, .. } => named.iter().collect(),
             Layout::Long { .. } => Vec::new(),
         };
+        let adds_up = (1..hints.columns.len())
+            .any(|place| hints.columns[..place].iter().any(|other| other.0 == hints.columns[place].0));
+        if !matches!(layout, Layout::Loads { .. }) && (adds_up || !hints.capacities.is_empty()) {
+            return Err("--capacity and a repeated --column need a table with a column for each load".into());
+        }
         loads.into_iter().try_for_each(|named| sheet.load(&named.load).map(drop))?;
         Ok(Self { layout, file_name, hints, numbers, sheet, metrics: HashMap::new() })
     }

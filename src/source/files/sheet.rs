@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::header::decoded;
-use super::too_many;
 use crate::history::Load;
 
+const MOST_BYTES: usize = 1 << 30;
 const MOST_LOADS: usize = 256;
 const MOST_GROUPS: usize = 2_000_000;
 
@@ -39,6 +39,8 @@ pub struct Sheet {
     pub notes: BTreeSet<String>,
     /// The times have no offset, and no time zone was given.
     pub clock_times: bool,
+    /// For a saved reply, whose series count as lines: the labels that vary beside the VM's.
+    pub series_labels: Option<String>,
     /// By first load and name.
     places: Vec<HashMap<Vec<u8>, usize>>,
     /// The name as it was written, and the place, of the last row's group.
@@ -60,13 +62,21 @@ impl Sheet {
 
     /// Starts a row. The caller adds one value for each of `loads`.
     pub fn row(&mut self, vm: &[u8], loads: Range<usize>, second: i64, line: u64) -> Result<&mut Rows, String> {
-        self.held += loads.len();
-        too_many(self.held).map_or(Ok(()), Err)?;
+        self.held += size_of::<(i64, u32)>() + size_of::<f32>() * loads.len();
+        if self.held > MOST_BYTES {
+            return Err(
+                "its rows take over 1 GiB; split it into a folder of files, or pick some loads with --loads".into()
+            );
+        }
         if self.last.0 != vm || self.groups.get(self.last.1).is_none_or(|rows| rows.loads != loads) {
             self.last.1 = self.place(vm, loads)?;
             vm.clone_into(&mut self.last.0);
         }
         let rows = &mut self.groups[self.last.1];
+        rows.times
+            .try_reserve(1)
+            .and(rows.values.try_reserve(rows.loads.len()))
+            .map_err(|_| "there is no memory left for its rows")?;
         rows.times.push((second, line as u32));
         Ok(rows)
     }

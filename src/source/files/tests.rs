@@ -72,6 +72,11 @@ fn a_file_as_people_save_it_gives_the_clean_files_history() {
         CLEAN.replace("1704096300,b", "1704096302,b"),
         times(CLEAN, |time| time.as_millisecond().to_string()),
         times(CLEAN, |time| time.to_string()),
+        times(CLEAN, |time| time.strftime("%Y%m%d%H%M").to_string()),
+        times(CLEAN, |time| time.strftime("%F %T +0000 UTC").to_string()),
+        times(CLEAN, |time| time.strftime("\"%a, %d %b %Y %T GMT\"").to_string()),
+        times(CLEAN, |time| time.strftime("\"%b %d, %Y @ %T.000\"").to_string()),
+        times(CLEAN, |time| time.strftime("%F,%I:%M\u{202f}%p").to_string()).replace("timestamp", "Date,Time"),
         times(CLEAN, |time| time.display_with_offset(jiff::tz::offset(2)).to_string()),
         times(CLEAN, |time| time.strftime("%Y-%m-%d %H:%M").to_string()),
         times(CLEAN, |time| time.strftime("%d.%m.%Y %H:%M:%S").to_string()),
@@ -103,11 +108,17 @@ fn what_is_ambiguous_or_wrong_is_refused_with_its_line_and_cause() {
         (format!("{CLEAN}2704096000,b,0.5,1\n"), "lines 6 and 7 are over a year apart"),
         (format!("{CLEAN}1704096900,b,0,5,1\n"), "line 7: there are more cells"),
         (format!("{CLEAN}1704096900,,0.5,1\n"), "line 7: the row names no VM"),
-        ("time;disk\n1704096000;1,500\n1704096300;2\n".into(), "may mark decimals or thousands; pass --decimal-mark"),
+        ("time;disk\n1704096000;1,500\n1704096300;2\n".into(), "for decimals or thousands; pass --decimal-mark"),
         ("time,cpu\n1704096000,45\n1704096300,0.5\n1704096600,50\n1704096900,55\n".into(), "on line 5 of"),
         ("time,cpu,CPU\n".into(), "two columns are named cpu"),
         ("1704096000,0.5\n".into(), "no header was found"),
-        (String::new(), "no header was found"),
+        (String::new(), "it is empty"),
+        ("time,cpu\n".into(), "there is no row"),
+        (CLEAN.replace(",0.5,", ",\"0.5,"), "line 3: a quote is not closed"),
+        ("time;disk\n1704096000;950\n1704096300;1.234\n".into(), "line 3: the mark in"),
+        (format!("{CLEAN}2704096000,c,0.5,1\n"), "lines 4 and 7 are over a year apart"),
+        (format!("{CLEAN}9999-12-30T21:50:00Z,b,0.5,1\n"), "line 7: \"9999-12-30T21:50:00Z\" is not between"),
+        ("time,vm,cpu\n1704096000,a,45\n1704096300,a,45\n1704096000,b,0.8\n".into(), "--unit cpu=percent"),
     ] {
         let message = read_text(&text).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
@@ -181,8 +192,16 @@ fn every_layout_gives_the_plain_tables_history() {
         ("cpu.csv", &format!("sep=,\n{wide}"), &none),
         ("export.csv", wide, &cpu),
         ("export.csv", &labelled, &cpu),
-        ("CPU-data-2024.csv", &plain.replace("timestamp,vm,cpu", "Time,Metric,Value"), &none),
+        ("CPU-data-2024-01-01 09_00_00.csv", &plain.replace("timestamp,vm,cpu", "Time,Metric,Value"), &none),
         ("long.csv", long, &none),
+        ("long.csv", &long.replace("metric", "__name__"), &none),
+        ("export.csv", &plain.replace("timestamp,vm,cpu", "Time,Series,Value"), &cpu),
+        (
+            "export.csv",
+            &wide.replace("\"web", "\"{instance=h,domain=web").replace("-1\"", "-1}\"").replace("-2\"", "-2}\""),
+            &cpu,
+        ),
+        ("cpu.json", &reply.replace("instance", "domain").replace("job", "instance"), &none),
         ("long.csv", &format!("{long}1704096300,web-2,disk,7\n"), &cpu),
         ("cpu.json", reply, &none),
         ("answer.json", reply, &cpu),
@@ -204,8 +223,11 @@ fn every_layout_gives_the_plain_tables_history() {
 #[test]
 fn a_folder_of_grafana_panels_gives_each_vm_all_its_loads_in_one_unit() {
     let files: [(&str, &[u8]); 2] = [
-        ("Disk-data-1.csv", b"Time,a,b\n1704096000000,1.5 KiB/s,2 MB/s\n1704096300000,12 B/s,3 furlongs\n"),
-        ("Memory used-data-1.csv", b"Time,a,b\n1704096000000,50%,1%\n1704096300000,25%,1%\n"),
+        (
+            "Disk-data-2024-01-01 09_00_00.csv",
+            b"Time,a,b\n1704096000000,1.5 KiB/s,2 MB/s\n1704096300000,12 B/s,3 furlongs\n",
+        ),
+        ("Memory used-data-2024-01-01 09_00_00.csv", b"Time,a,b\n1704096000000,50%,1%\n1704096300000,25%,1%\n"),
     ];
     let reading = read_files(&files, None).unwrap();
     assert_eq!(reading.history.loads, ["disk", "memory"].map(Load::named));
@@ -291,5 +313,31 @@ fn a_gzip_without_end_is_refused_early() {
         let bomb = [gzipped(["time,cpu\n"].iter()), gzipped([&filling].iter()).repeat(100)].concat();
         let message = read_files(&[("vm.csv.gz", &bomb)], None).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn copies_of_a_series_in_a_saved_reply_are_not_taken_for_vms() {
+    let series = |replica, value| {
+        format!(
+            r#"{{"metric": {{"instance": "a", "replica": "{replica}"}}, "values": [[1704096000, "{value}"], [1704096300, "1"]]}}"#
+        )
+    };
+    let reply = format!(r#"{{"data": {{"result": [{}, {}]}}}}"#, series(0, 0.25), series(1, 0.5));
+    let reading = read_files(&[("cpu.json", reply.as_bytes())], None).unwrap();
+    assert_eq!(values(&reading, "a"), [Some(1.0)]);
+    assert!(reading.faults.values().all(|detail| detail.contains("differ in replica")) && reading.faults.len() == 1);
+}
+
+#[test]
+fn a_hint_that_would_change_nothing_is_refused() {
+    let long = "time,metric,value\n1704096000,cpu,0.5\n";
+    for (text, hints) in [
+        (CLEAN, Hints { units: vec![("cpus".into(), Unit::Percent)], ..Hints::default() }),
+        (long, Hints { capacities: vec![("cpu".into(), "value".into())], ..Hints::default() }),
+    ] {
+        assert!(
+            read_hinted(&[("vm.csv", text.as_bytes())], None, &hints).unwrap_err().to_string().contains("--capacity")
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! A file, a pipe or standard input, as text that can be read again.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Take};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -48,32 +48,31 @@ impl Input {
     pub fn text(&self) -> io::Result<Text> {
         let mut file = self.copy.as_ref().map_or_else(|| File::open(&self.path), File::try_clone)?;
         file.rewind()?;
-        let (packed, size) = (MultiGzDecoder::new(&file).header().is_some(), file.metadata()?.len());
+        let (packed, source) = (MultiGzDecoder::new(&file).header().is_some(), file.try_clone()?);
         file.rewind()?;
         let bytes: Box<dyn Read> = if packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let text: Box<dyn Read> =
-            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
-        let most = size.saturating_mul(MOST_EXPANSION).clamp(ALWAYS_UNPACKED, MOST_BYTES);
-        Ok(Text { rest: text.take(most), most })
+        let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+        Ok(Text { text, source, given: 0 })
     }
 }
 
-/// Fails where it would pass its limit.
+/// Fails where it passes a limit.
 pub struct Text {
-    rest: Take<Box<dyn Read>>,
-    most: u64,
+    text: Box<dyn Read>,
+    /// It shares its position with the file that is being read.
+    source: File,
+    given: u64,
 }
 
 impl Read for Text {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match (self.rest.limit(), self.most) {
-            (0, MOST_BYTES) => {
-                Err(io::Error::other("it holds over 4 GiB of text; split it, or export fewer VMs or days"))
-            }
-            (0, _) => Err(io::Error::other(format!(
-                "it unpacks to over {MOST_EXPANSION} times its size; if it really is a table, unpack it first"
-            ))),
-            _ => self.rest.read(buffer),
+        if self.given >= MOST_BYTES {
+            return Err(io::Error::other("it holds over 4 GiB of text; split it, or export fewer VMs or days"));
         }
+        if self.given > ALWAYS_UNPACKED && self.given > MOST_EXPANSION * self.source.stream_position()? {
+            let advice = "if it really is a table, unpack it first";
+            return Err(io::Error::other(format!("it unpacks to over {MOST_EXPANSION} times its size; {advice}")));
+        }
+        self.text.read(buffer).inspect(|&count| self.given += count as u64)
     }
 }

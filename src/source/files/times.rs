@@ -4,13 +4,15 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
+use super::header::quoted;
 use super::{DateOrder, Hints};
 
 /// Unix times outside the years 1973 to 2286 are row numbers or spreadsheet dates.
 const PLAUSIBLE_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
 /// Dates that can be read in only one way.
-const DATES: [&str; 10] = [
+const DATES: [&str; 11] = [
+    "%Y.%m.%d",
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%d.%m.%Y",
@@ -25,7 +27,8 @@ const DATES: [&str; 10] = [
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"];
 /// A spreadsheet leaves out midnight.
-const CLOCKS: [&str; 7] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S%.f", ", %I:%M:%S %p", ""];
+const CLOCKS: [&str; 8] =
+    [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S%.f", ", %I:%M:%S%.f %p", " @ %H:%M:%S%.f", ""];
 
 /// Some spellings of a date, and the format that the last cell had.
 struct Formats(&'static [&'static str], Option<String>);
@@ -62,16 +65,30 @@ impl Times {
     }
 
     pub fn read(&mut self, cell: &[u8], line: u64) -> Result<i64, String> {
-        if let Ok(number) = fast_float2::parse::<f64, _>(cell) {
+        // As Unix times, 202701020800 and the like would be from the 1970s.
+        let is_compact =
+            [12, 14].contains(&cell.len()) && cell.starts_with(b"20") && cell.iter().all(u8::is_ascii_digit);
+        if let Ok(number) = fast_float2::parse::<f64, _>(cell)
+            && !is_compact
+        {
             let units = [1.0, 1e3, 1e6, 1e9].map(|per_second| number / per_second);
             let second = units.into_iter().find(|second| PLAUSIBLE_SECONDS.contains(second));
-            return second.map(|second| (second + 0.5) as i64).ok_or_else(|| format!("{number} is not a Unix time"));
+            return second
+                .map(|second| (second + 0.5) as i64)
+                .ok_or_else(|| format!("{number} is not a Unix time; in a spreadsheet, format the column as dates"));
         }
         if cell.is_empty() {
             return Err("the row has no time; add one or remove the row".into());
         }
         if cell != self.last.0 {
-            self.last.1 = self.read_spelled(&String::from_utf8_lossy(cell), line)?;
+            let mut text = String::from_utf8_lossy(cell).replace(char::is_whitespace, " ");
+            if is_compact {
+                text.insert(8, 'T');
+            }
+            let second =
+                Some(self.read_spelled(&text, line)?).filter(|&second| PLAUSIBLE_SECONDS.contains(&(second as f64)));
+            self.last.1 = second
+                .ok_or_else(|| format!("{} is not between 1973 and 2286; mend or remove the row", quoted(&text)))?;
             cell.clone_into(&mut self.last.0);
         }
         Ok(self.last.1)
@@ -79,7 +96,9 @@ impl Times {
 
     fn read_spelled(&mut self, text: &str, line: u64) -> Result<i64, String> {
         let (text, in_utc) = text.strip_suffix(" UTC").map_or((text, false), |text| (text, true));
-        if let Ok(time) = text.parse::<Timestamp>() {
+        let by_mail = || jiff::fmt::rfc2822::parse(text).ok().map(|time| time.timestamp());
+        let with_offset = text.parse::<Timestamp>().ok().or_else(|| Timestamp::strptime("%F %T%.f %z", text).ok());
+        if let Some(time) = with_offset.or_else(|| text.contains(',').then(by_mail)?) {
             return Ok(time.as_second());
         }
         let civil =
@@ -87,9 +106,9 @@ impl Times {
         let civil = civil.ok_or_else(|| match self.order {
             Some(order) if text.contains('/') => {
                 let first = if order == DateOrder::DayFirst { "day" } else { "month" };
-                format!("{text:.40?} is not a time with the {first} first, as the others are")
+                format!("{} is not a time with the {first} first, as the others are", quoted(text))
             }
-            _ => format!("{text:.40?} is not a time; write times as 2027-01-02T08:00:00Z or in Unix seconds"),
+            _ => format!("{} is not a time; write times as 2027-01-02T08:00:00Z or in Unix seconds", quoted(text)),
         })?;
         self.assumed_utc |= !in_utc && self.zone.is_none();
         let time = self.zone.as_ref().filter(|_| !in_utc).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil);

@@ -43,12 +43,21 @@ impl Pool {
             basic: credentials.basic(),
             endpoint,
             url: Client::shown(base),
-            turns: sibling.map_or_else(|| Arc::new(Semaphore::new(IN_FLIGHT)), |other| other.turns.clone()),
-            asked_to_wait: Mutex::default(),
+            turns: sibling.map_or_else(
+                || Arc::new(Turns { queries: Semaphore::new(IN_FLIGHT), large_reply: Semaphore::new(1) }),
+                |other| other.turns.clone(),
+            ),
+            retry_after: Mutex::default(),
         });
         clients.insert(key, Arc::downgrade(&client));
         Ok(client)
     }
+}
+
+/// Shared by all the clients of one server. A slow one can then hold only one of [`LARGE_REPLIES`].
+struct Turns {
+    queries: Semaphore,
+    large_reply: Semaphore,
 }
 
 pub struct Client {
@@ -56,9 +65,9 @@ pub struct Client {
     basic: Option<(String, Option<String>)>,
     endpoint: Url,
     pub(super) url: String,
-    turns: Arc<Semaphore>,
+    turns: Arc<Turns>,
     /// Until when, and with which answer.
-    asked_to_wait: Mutex<Option<(Instant, StatusCode)>>,
+    retry_after: Mutex<Option<(Instant, StatusCode)>>,
 }
 
 pub(super) struct Answer {
@@ -98,23 +107,29 @@ impl Client {
     }
 
     /// One `Retry-After` holds for every query with these credentials.
+    fn asked_to_wait(&self) -> Option<(Instant, StatusCode)> {
+        self.retry_after.lock().unwrap_or_else(PoisonError::into_inner).filter(|(until, _)| *until > Instant::now())
+    }
+
     async fn wait_as_asked(&self) -> Result<(), Error> {
-        let asked = *self.asked_to_wait.lock().unwrap_or_else(PoisonError::into_inner);
-        match asked {
-            Some((until, status)) if until > Instant::now() + TIMEOUT => {
-                Err(Error::Unavailable { url: self.url.clone(), status, retry_after: None })
+        if let Some((until, status)) = self.asked_to_wait() {
+            if until > Instant::now() + TIMEOUT {
+                return Err(Error::Unavailable { url: self.url.clone(), status, retry_after: None });
             }
-            Some((until, _)) if until > Instant::now() => {
-                tokio::time::sleep_until(until).await;
-                Ok(())
-            }
-            _ => Ok(()),
+            tokio::time::sleep_until(until).await;
         }
+        Ok(())
     }
 
     async fn post(&self, load: &str, form: &[(&str, String)]) -> Result<Answer, Error> {
-        let _turn = self.turns.acquire().await;
-        self.wait_as_asked().await?;
+        // Without a turn, which other tenants may want. It may have been asked for while this one queued.
+        let _turn = loop {
+            self.wait_as_asked().await?;
+            let turn = self.turns.queries.acquire().await;
+            if self.asked_to_wait().is_none() {
+                break turn;
+            }
+        };
         let failed = |error| Error::of_transport(self.url.clone(), error);
         let mut request = self.http.post(self.endpoint.clone()).form(form).timeout(TIMEOUT);
         if let Some((user, password)) = &self.basic {
@@ -123,12 +138,16 @@ impl Client {
         let start = Instant::now();
         let mut response = request.send().await.map_err(failed)?;
         let mut answer = Answer { body: Vec::new(), took: start.elapsed(), _turn: None };
+        let mut _own_large_turn = None;
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             match answer.body.len() + chunk.len() {
                 LARGEST_REPLY.. => {
                     return Err(Error::TooHeavy { load: load.into(), cause: "its answer is over 64 MiB" });
                 }
-                LARGE_REPLY.. if answer._turn.is_none() => answer._turn = LARGE_REPLIES.acquire().await.ok(),
+                LARGE_REPLY.. if answer._turn.is_none() => {
+                    _own_large_turn = self.turns.large_reply.acquire().await.ok();
+                    answer._turn = LARGE_REPLIES.acquire().await.ok();
+                }
                 _ => {}
             }
             answer.body.extend_from_slice(&chunk);
@@ -138,7 +157,7 @@ impl Client {
         }
         let error = Error::of_refusal(self.url.clone(), load, &response, &answer.body);
         if let Error::Unavailable { retry_after: Some(wait), status, .. } = error {
-            *self.asked_to_wait.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now() + wait, status));
+            *self.retry_after.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now() + wait, status));
         }
         Err(error)
     }

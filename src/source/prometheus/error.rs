@@ -10,6 +10,7 @@ use serde::Deserialize;
 /// How Prometheus, Thanos, Mimir and VictoriaMetrics say that a shorter range might pass.
 const LIMIT_WORDS: [&str; 5] =
     ["too many samples", "exceed", "too many points", "cannot select more than", "not enough memory"];
+const COLLISION_WORDS: [&str; 3] = ["many-to-", "duplicate", "same labelset"];
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
 
 /// No message holds a credential, or any part of a reply but the account of a query's syntax error.
@@ -29,6 +30,10 @@ pub enum Error {
     Refused { url: String, status: StatusCode },
     #[error("Prometheus refused the query for {load}: {cause}")]
     InvalidQuery { load: String, cause: String },
+    #[error("the query for {load} joins or gives several series with the same labels; aggregate them first")]
+    Collision { load: String },
+    #[error("the queries give over {most} series; select fewer VMs, or aggregate them to one series for each")]
+    TooManySeries { most: usize },
     #[error("the query for {load} is too heavy ({cause}); select fewer VMs, or use a recording rule")]
     TooHeavy { load: String, cause: &'static str },
     #[error("the answer for {load} is not a whole range query result ({cause}); check that the URL is Prometheus's")]
@@ -69,6 +74,9 @@ impl Error {
             (400 | 422 | 500, Some(told)) if LIMIT_WORDS.iter().any(|words| told.error.contains(words)) => {
                 Self::TooHeavy { load, cause: "it passes a limit of the server" }
             }
+            (422, Some(told)) if COLLISION_WORDS.iter().any(|words| told.error.contains(words)) => {
+                Self::Collision { load }
+            }
             (400 | 422, Some(told)) => Self::InvalidQuery { load, cause: fault_of_the_query(&told.error) },
             (429 | 499.., _) => Self::Unavailable { url, status, retry_after: retry_after(response) },
             _ => Self::Refused { url, status },
@@ -81,10 +89,8 @@ fn fault_of_the_query(account: &str) -> String {
     if let Some((before, after)) = account.split_once("parse error: ") {
         let place = before.trim_end_matches([':', ' ']).rsplit(|c: char| !c.is_ascii_digit() && c != ':').next();
         format!("parse error at {:.12}: {after:.160}", place.unwrap_or_default())
-    } else if ["many-to-", "duplicate", "same labelset"].iter().any(|words| account.contains(words)) {
-        "it joins or gives several series with the same labels; aggregate them first".into()
     } else {
-        "run it there to see why".into()
+        "run it there to see why; Thanos also answers so while a store is down".into()
     }
 }
 

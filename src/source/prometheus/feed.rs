@@ -18,6 +18,8 @@ const FIRST_CHUNK: Tick = 48;
 /// Later queries are sized to about this many points in the answer, and this time in the server.
 const POINTS_IN_A_QUERY: usize = 500_000;
 const TIME_FOR_A_QUERY: Duration = Duration::from_secs(2);
+const MOST_SERIES: usize = 50_000;
+const MOST_SERIES_OF_ALL_LOADS: usize = 200_000;
 /// A chunk is halved each time the server finds it too heavy, down to this.
 const SMALLEST_CHUNK: Tick = 4;
 /// After this many queries in a row have passed, it is doubled again.
@@ -141,7 +143,7 @@ impl Feed {
         let ticks = start..self.covered.start;
         let older = match older {
             // The query works on newer data. Waiting would not mend what the series once were.
-            Err(error @ (Error::NoVmLabel { .. } | Error::InvalidQuery { .. })) => {
+            Err(error @ (Error::NoVmLabel { .. } | Error::Collision { .. })) => {
                 let (from, to) = (self.grid().time(start), self.grid().time(ticks.end - 1));
                 self.reading
                     .unread
@@ -219,6 +221,12 @@ impl Feed {
         let (steps, mut affordable) = ((ticks.end - ticks.start) as f64, CHUNK as f64);
         for (load, query) in queries.iter().enumerate() {
             let answer = client.query_range(&query.load.name, &query.promql, self.grid(), ticks.clone()).await?;
+            // A series takes far more memory than its JSON, in which it has two braces.
+            let found = answer.body.iter().filter(|&&byte| byte == b'{').count().saturating_sub(2) / 2;
+            let most = MOST_SERIES.min(MOST_SERIES_OF_ALL_LOADS / queries.len());
+            if found > most {
+                return Err(Error::TooManySeries { most });
+            }
             let series = reply::decode(&answer.body, &self.selection, load, ticks.clone(), &mut reading)?;
             let in_time = steps * TIME_FOR_A_QUERY.div_duration_f64(answer.took);
             // An empty range says nothing of what a full one costs.

@@ -242,3 +242,26 @@ fn unusable_credentials_are_named_and_not_shown() {
     let other_host = Credentials { headers: [("Host".into(), "other.test".into())].into(), ..Credentials::default() };
     assert!(other_host.http().unwrap_err().to_string().contains("can't be set"));
 }
+
+#[tokio::test]
+async fn an_old_range_whose_store_is_down_is_asked_for_again() {
+    const DOWN: &str = r#"{"errorType": "execution", "error": "expanding series: proxy Series(): rpc error"}"#;
+    let (mut feed, _) = feed(|number, minutes| match number {
+        2 => (StatusCode::UNPROCESSABLE_ENTITY, DOWN).into_response(),
+        _ => healthy(number, minutes),
+    })
+    .await;
+    assert!(read(&mut feed, 5_000).await.is_err());
+    read(&mut feed, 5_000).await.unwrap();
+}
+
+#[tokio::test]
+async fn too_many_series_are_refused_before_they_are_decoded() {
+    let flood = |_, _| {
+        format!(r#"{{"data": {{"result": [{}"#, r#"{"metric": {"vm": "a"}, "values": []},"#.repeat(50_001))
+            .into_response()
+    };
+    let (mut feed, asked) = feed(flood).await;
+    assert!(read(&mut feed, 5_000).await.unwrap_err().to_string().contains("over 50000 series"));
+    assert_eq!(asked.lock().unwrap().len(), 1);
+}

@@ -187,7 +187,13 @@ impl Cluster {
     pub fn call_operator(&self, path: &str, token: Option<&str>) -> (u16, String) {
         let mut forward = self.command("kubectl");
         let mut forward = forward
-            .args(["-n", SYSTEM, "port-forward", "service/vmforecast", ":8080"])
+            .args([
+                "-n",
+                SYSTEM,
+                "port-forward",
+                "service/vmforecast",
+                if path.starts_with("/v1/training") { ":8081" } else { ":8080" },
+            ])
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
