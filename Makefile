@@ -22,7 +22,7 @@ lint:
 	helm lint --strict charts/vmforecast
 	ruff check benches
 	ruff format --check benches
-	mypy --strict benches
+	mypy --config-file benches/mypy.ini benches
 
 generate: build
 	$(BINARY) crd > crds/vmloadforecasters.yaml

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use vmforecast::api::status::Forecast;
+use vmforecast::history::Span;
+use vmforecast::source::example;
 
 use crate::support::{CHART, Cluster, Namespace, SYSTEM, eventually};
 use crate::{alone_in_cluster, holds, needs_testbed};
@@ -109,12 +111,15 @@ fn changes_that_the_watch_missed_while_the_api_server_was_down_are_acted_on() {
 #[test]
 fn soak() {
     let setting = std::env::var("VMFORECAST_SOAK").unwrap_or("1,60".into());
-    let (seed, seconds) =
+    let (seed, seconds): (u64, u64) =
         setting.split_once(',').map(|(seed, seconds)| (seed.parse().unwrap(), seconds.parse().unwrap())).unwrap();
     alone_in_cluster(
         "soak",
         needs_testbed("soak", |namespace| {
-            let (cluster, mut spec) = (namespace.cluster, namespace.with_small_fleet());
+            // It reaches past the end of the run, so that new steps keep arriving.
+            let end = Timestamp::now().as_second() + seconds as i64 + 900;
+            let fleet = example::fleet(2, Span::from_minutes(5), Span::from_days(2), end);
+            let (cluster, mut spec) = (namespace.cluster, namespace.with_fleet(&fleet));
             cluster.install(CHART, &["replicas=2"]);
             namespace.apply(&spec);
             namespace.wait_for("Training", "JobSucceeded");
@@ -138,7 +143,6 @@ fn soak() {
                     2 | 3 => {
                         cluster.revive("prometheus");
                         prometheus_is_up = true;
-                        namespace.with_small_fleet();
                     }
                     4 => spec["training"] = json!({"seed": random.random_range(0..3)}),
                     5 => spec["windowSize"] = random.random_range(7..9).into(),
@@ -168,7 +172,7 @@ fn soak() {
                 }
             }
             cluster.revive("prometheus");
-            namespace.with_small_fleet();
+
             spec["training"] = json!({"seed": 9});
             namespace.apply(&spec);
             let status = namespace.wait_for("Training", "JobSucceeded").1;
