@@ -31,7 +31,7 @@ pub struct Input {
     #[arg(long, value_name = "URL", conflicts_with = "paths", help_heading = "Source")]
     prometheus: Option<Url>,
     /// Use a generated fleet of six VMs
-    #[arg(long, conflicts_with_all = ["paths", "prometheus", "loads"], help_heading = "Source")]
+    #[arg(long, conflicts_with_all = ["paths", "prometheus"], help_heading = "Source")]
     example: bool,
     /// Read Prometheus as it was at this time, such as 2027-01-02T08:00:00Z [default: now]
     #[arg(long, value_name = "TIME", conflicts_with_all = ["paths", "example"], help_heading = "Source")]
@@ -131,7 +131,14 @@ impl Input {
 
         let (mut reading, plan) = if self.example {
             let plan = Plan::new(&spec)?;
-            (Reading::new(example::fleet(6, plan.step, plan.history, example::END)), plan)
+            let (mut fleet, wanted) =
+                (example::fleet(6, plan.step, plan.history, example::END), plan.selection.loads());
+            ensure!(
+                wanted.iter().all(|load| fleet.loads.iter().any(|own| own.name == load.name)),
+                "the example has only cpu and memory"
+            );
+            fleet.keep_loads(|own| wanted.iter().any(|load| load.name == own.name));
+            (Reading::new(fleet), plan)
         } else if self.paths.is_empty() {
             let plan = Plan::new(&spec)?;
             (self.read_prometheus(&spec, &plan)?, plan)

@@ -21,10 +21,10 @@ pub struct Pretrain {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Training steps, of 128 samples each
-    #[arg(long, default_value_t = 80_000)]
+    #[arg(long, default_value_t = 220_000)]
     steps: usize,
     /// The highest learning rate
-    #[arg(long, default_value_t = 1.5e-3)]
+    #[arg(long, default_value_t = 1.2e-3)]
     rate: f32,
     /// The same seed and traces give the same weights
     #[arg(long, default_value_t = 0)]

@@ -42,6 +42,7 @@ use crate::source::prometheus;
 
 /// How long a new replica may take to read the histories. One slow Prometheus must not hold up an upgrade.
 const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
+const FORECASTS_AT_ONCE: usize = 4;
 /// After the signal to stop, until the Service has stopped sending requests here.
 const DRAINING: Duration = Duration::from_secs(3);
 
@@ -59,6 +60,8 @@ struct Context {
     budget: Arc<Budget>,
     /// Held while a large model is in transit.
     large_model: tokio::sync::Mutex<()>,
+    /// A forecast in the making has a thread and some MiB of buffers, and all fall due at once.
+    forecasting: tokio::sync::Semaphore,
     leading: AtomicBool,
     started: Instant,
     /// Watches that have not listed their forecasters yet.
@@ -83,6 +86,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         clients: prometheus::Pool::default(),
         board: Board::default(),
         large_model: ().into(),
+        forecasting: tokio::sync::Semaphore::new(FORECASTS_AT_ONCE),
         leading: false.into(),
         started: Instant::now(),
         unlisted: scopes.len().into(),

@@ -164,7 +164,7 @@ impl<'a> Pass<'a> {
             stored = store.list().await?;
             tracker.load_model(&store, &stored).await?;
         }
-        tracker.refresh();
+        tracker.refresh(context).await;
         self.entry.publish(tracker.forecast.clone());
         let (source, now) = (tracker.source.as_ref().expect("the spec has been adopted"), now());
         self.entry.warm.fetch_or(spec.suspend || source.is_settled(), Ordering::Relaxed);

@@ -125,13 +125,14 @@ impl Tracker {
     }
 
     /// Forecasts again if anything has changed.
-    pub fn refresh(&mut self) {
+    pub async fn refresh(&mut self, context: &Context) {
         let Some(source) = self.source.as_ref().filter(|_| self.stale) else { return };
         // After a restart, a part of the history must not replace a forecast made from all of it.
         let held = self.forecast.as_ref().map(|forecast| forecast.origin);
         if !source.feed.missing().is_empty() && held.is_some() && source.newest() <= held {
             return;
         }
+        let _turn = context.forecasting.acquire().await;
         if let (Err(error), Some(source)) = (block_in_place(|| self.forecast_anew()), &mut self.source) {
             source.fail_for(Problem::new(Reason::ForecastFailed, error), LONGEST_RETRY);
         }
