@@ -205,7 +205,7 @@ def questions() -> None:
     columns = {}
     for fleet in ("bitbrains", "materna"):
         data = Data(fleet, Path(TRACES) / f"{fleet}.csv.gz", 4032)
-        for method, seeds in (("per-vm", SEEDS[:3]), ("fleet --steps 400", SEEDS[:3])):
+        for method, seeds in (("per-vm", SEEDS[:3]), ("fleet --steps 400", SEEDS[:2])):
 
             def losses(parts: list[str], data: Data = data, method: str = method, seeds: range = seeds) -> Any:
                 usual = f"--stride 13 --method {method}"

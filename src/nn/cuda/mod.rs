@@ -17,8 +17,8 @@ use super::kernels::adam::{EPSILON, MEAN_DECAY, SQUARE_DECAY, corrected_rate};
 use super::{Architecture, Node};
 
 const THREADS: u32 = 256;
-/// Enough for each tile of the fleet network's products to have its own.
-const BLOCKS_FOR_AN_INSTRUCTION: u32 = 96;
+/// An instruction gets a block for so many of its outputs.
+const OUTPUTS_FOR_A_BLOCK: usize = 2_048;
 
 fn failed(error: DriverError) -> Error {
     Error::Msg(format!(
@@ -187,10 +187,11 @@ impl Passes {
             self.stream.memcpy_htod(values, &mut self.memory.slice_mut(place))?;
         }
         for instruction in pass.iter().map(|&instruction| Fields(instruction)) {
+            let blocks = program::outputs(&instruction.0).div_ceil(OUTPUTS_FOR_A_BLOCK) as u32;
             let mut launch = self.stream.launch_builder(&self.gpu.run_instruction);
             launch.arg(&instruction).arg(&mut self.memory);
             // SAFETY: the arguments have the kernel's types, and the program's places lie within `memory`.
-            unsafe { launch.launch(on_blocks(BLOCKS_FOR_AN_INSTRUCTION)) }?;
+            unsafe { launch.launch(on_blocks(blocks)) }?;
         }
         let result = self.stream.clone_dtoh(&self.memory.slice(wanted))?;
         self.stream.synchronize().map(|()| result)

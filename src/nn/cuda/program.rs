@@ -39,6 +39,10 @@ fn instruction(
     fields.map(|field| field as i32)
 }
 
+pub fn outputs([_, _, rows, columns, ..]: &Instruction) -> usize {
+    (rows * columns) as usize
+}
+
 pub struct Program {
     pub forward: Vec<Instruction>,
     /// It starts from the output's gradient.
