@@ -124,11 +124,7 @@ impl Operator {
             vm_series,
             external_metrics,
         };
-        // Two, so that the endpoints answer while a reply is being decoded.
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let stopped = runtime.block_on(operator::run(config));
-        runtime.shutdown_background();
-        stopped
+        operator::run(config)
     }
 }
 

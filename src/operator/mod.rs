@@ -69,7 +69,16 @@ struct Context {
 }
 
 /// Runs until the process is told to stop.
-pub async fn run(config: Config) -> anyhow::Result<()> {
+pub fn run(config: Config) -> anyhow::Result<()> {
+    // The endpoints have threads of their own, so that no pass can hold up an answer.
+    let runtime = |threads| tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let (passes, endpoints) = (runtime(2)?, runtime(1)?);
+    let stopped = passes.block_on(operate(config, endpoints.handle()));
+    [passes, endpoints].into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    stopped
+}
+
+async fn operate(config: Config, endpoints: &tokio::runtime::Handle) -> anyhow::Result<()> {
     prometheus::install_cryptography();
     let cluster = kube::Config::infer().await.context("found no cluster; run in a pod, or set KUBECONFIG")?;
     let kube = Client::try_from(cluster.clone())?;
@@ -105,7 +114,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     // Every pass can be cut off at any point, so stopping waits for none.
     tokio::select! {
         _ = futures::future::select_all(controllers) => anyhow::bail!("a controller stopped"),
-        served = tokio::spawn(server::serve(context.clone())) => served?,
+        served = endpoints.spawn(server::serve(context.clone())) => served?,
         stopped = lead_and_drain => stopped,
     }
 }
