@@ -51,7 +51,7 @@ fn read_model(path: &Path) -> Result<Model> {
 
 impl Forecast {
     pub fn run(self) -> Result<()> {
-        let svg = self.plot.as_deref().filter(|path| *path != "-").map(|path| self.input.output(path)).transpose()?;
+        let svg = self.input.plot_file(self.plot.as_deref())?;
         let device = self.training.device()?;
         let saved = self.model.as_deref().map(read_model).transpose()?;
         let Loaded { history, findings, plan, method } =

@@ -106,6 +106,11 @@ impl Input {
         Output::open(if path == "-" { Path::new("/dev/stdout") } else { path })
     }
 
+    /// Opens the file that `--plot` names. There is none for `-`, which draws in the terminal.
+    pub fn plot_file<'a>(&self, plot: Option<&'a Path>) -> Result<Option<Output<'a>>> {
+        plot.filter(|path| *path != "-").map(|path| self.output(path)).transpose()
+    }
+
     pub fn load(&self, extent: Extent) -> Result<Loaded> {
         let mut spec = self.manifest.as_deref().map_or_else(|| Ok(Spec::default()), read_manifest)?;
         let mut chosen_loads = self.manifest.is_some();

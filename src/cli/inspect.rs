@@ -37,7 +37,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let svg = self.plot.as_deref().filter(|path| *path != "-").map(|path| self.input.output(path)).transpose()?;
+        let svg = self.input.plot_file(self.plot.as_deref())?;
         let Loaded { history, findings, .. } = self.input.load(Extent::Whole)?;
         let by_load = |vms: &[&Vec<_>]| -> Vec<(&str, Statistics)> {
             let loads = history.loads.iter().enumerate();
