@@ -15,8 +15,12 @@ enum Columns {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Order {
-    DayFirst,
-    MonthFirst,
+    #[value(name = "day-first")]
+    Day,
+    #[value(name = "month-first")]
+    Month,
+    #[value(name = "year-first")]
+    Year,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -86,8 +90,9 @@ impl FileFlags {
             capacities: self.capacity.clone(),
             units: self.unit.clone(),
             date_order: self.date_order.map(|order| match order {
-                Order::DayFirst => DateOrder::DayFirst,
-                Order::MonthFirst => DateOrder::MonthFirst,
+                Order::Day => DateOrder::DayFirst,
+                Order::Month => DateOrder::MonthFirst,
+                Order::Year => DateOrder::YearFirst,
             }),
             time_zone: self.time_zone.clone(),
             decimal_comma: self.decimal_mark.map(|mark| mark == Mark::Comma),

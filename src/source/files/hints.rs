@@ -16,6 +16,18 @@ pub enum Unit {
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
+    /// With a year of two digits. One of four is always known.
+    YearFirst,
+}
+
+impl DateOrder {
+    pub(super) fn first(self) -> &'static str {
+        match self {
+            Self::DayFirst => "day",
+            Self::MonthFirst => "month",
+            Self::YearFirst => "year",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -15,6 +15,8 @@ const ARCHIVE_COLUMNS: [(&str, &str); 6] = [
 ];
 const ARCHIVE_CAPACITY: &str = "Memory capacity provisioned [KB]";
 
+const UNIT_NAMES: [&str; 3] = ["unit", "units", "uom"];
+
 /// Grafana names an export as in `CPU-data-2027-01-02 08_00_00`.
 fn grafana_panel(file_name: &str) -> Option<&str> {
     file_name.split_once("-data-").filter(|(_, time)| time.matches(['_', ':']).count() >= 2).map(|(panel, _)| panel)
@@ -26,6 +28,14 @@ pub struct Column {
     pub parts: Vec<usize>,
     /// The cell that their sum is divided by.
     pub capacity: Option<usize>,
+    /// The cell that names the unit of each row's value.
+    pub unit: Option<usize>,
+}
+
+impl Column {
+    fn new(named: Named, index: usize) -> Self {
+        Self { named, parts: vec![index], capacity: None, unit: None }
+    }
 }
 
 pub enum Layout {
@@ -34,7 +44,7 @@ pub enum Layout {
     /// A column for each VM, of one load.
     Vms { named: Option<Named>, columns: Vec<(usize, String)> },
     /// A row for each VM, load and time.
-    Long { vm: Option<usize>, metric: usize, value: usize },
+    Long { vm: Option<usize>, metric: usize, value: usize, unit: Option<usize> },
 }
 
 impl Layout {
@@ -48,9 +58,9 @@ impl Layout {
             if labelled || hints.columns_are_vms == Some(true) { None } else { column(&hints.vm_column, &VM_NAMES)? };
         let value = column(&hints.value_column, &["value", "val"])?;
         let metric = column(&hints.metric_column, &["metric", "metric_name", "__name", "load", "variable", "measure"])?;
-        let title = grafana_panel(file_name);
+        let (title, unit) = (grafana_panel(file_name), header.any(&UNIT_NAMES));
         let of_one_load = |vm, value| {
-            let column = |named| Column { named, parts: vec![value], capacity: None };
+            let column = |named| Column { unit, ..Column::new(named, value) };
             let columns = hints.load_titled(title.unwrap_or(file_name)).map(column).into_iter().collect();
             Ok(Self::Loads { vm: Some(vm), columns, capacities: Vec::new() })
         };
@@ -60,9 +70,12 @@ impl Layout {
             (None, Some(metric), Some(value)) if hints.columns_are_vms.unwrap_or(title.is_some()) => {
                 return of_one_load(metric, value);
             }
-            (_, Some(metric), Some(value)) => return Ok(Self::Long { vm, metric, value }),
+            (_, Some(metric), Some(value)) => return Ok(Self::Long { vm, metric, value, unit }),
             (Some(vm), None, Some(value))
-                if is_titled && header.cells.len() == 3 && hints.columns.is_empty() && hints.capacities.is_empty() =>
+                if is_titled
+                    && header.cells.len() == 3 + unit.iter().len()
+                    && hints.columns.is_empty()
+                    && hints.capacities.is_empty() =>
             {
                 return of_one_load(vm, value);
             }
@@ -75,6 +88,7 @@ impl Layout {
             ![Some(header.time), header.date, vm].contains(&Some(index))
                 && !cell.is_empty()
                 && !plain(cell).starts_with("unnamed:")
+                && !names_a_unit(cell)
         };
         let others: Vec<(usize, &String)> = header.cells.iter().enumerate().filter(holds_values).collect();
         let guess = || vm.is_none() && hints.columns.is_empty() && are_vms(&others, file_name, hints);
@@ -99,6 +113,28 @@ impl Layout {
             Self::Long { value, .. } => vec![*value],
         }
     }
+
+    /// The cells that name a row's VM and its metric.
+    pub fn series_cells(&self) -> [Option<usize>; 2] {
+        match self {
+            Self::Loads { vm, .. } => [*vm, None],
+            Self::Vms { .. } => [None, None],
+            Self::Long { vm, metric, .. } => [*vm, Some(*metric)],
+        }
+    }
+}
+
+/// `unit`, or such as `cpu_unit`.
+fn names_a_unit(cell: &str) -> bool {
+    let name = plain(cell);
+    UNIT_NAMES.contains(&&*name) || name.ends_with("_unit")
+}
+
+/// The unit column of the values in a cell: the one named after it, the next, or that of the only values.
+fn unit_column(header: &Header, index: usize, is_alone: bool) -> Option<usize> {
+    let is_next = header.cells.get(index + 1).is_some_and(|next| UNIT_NAMES.contains(&&*plain(next)));
+    let named = header.any(&[&format!("{}_unit", plain(&header.cells[index]))]);
+    named.or(is_next.then_some(index + 1)).or(header.any(&UNIT_NAMES).filter(|_| is_alone))
 }
 
 /// Adds the archive's columns for the loads that the hints say nothing of, if the table is one of its own.
@@ -140,7 +176,7 @@ fn load_columns(header: &Header, others: &[(usize, &String)], hints: &Hints) -> 
         let Some(named) = hints.named(load, &header.cells[index]) else { continue };
         match columns.iter_mut().find(|column| column.named.load == named.load) {
             Some(column) => column.parts.push(index),
-            None => columns.push(Column { named, parts: vec![index], capacity: None }),
+            None => columns.push(Column::new(named, index)),
         }
     }
     // Naming some columns leaves out the rest, unless their loads are asked for.
@@ -149,15 +185,20 @@ fn load_columns(header: &Header, others: &[(usize, &String)], hints: &Hints) -> 
         let taken = |name: &str| others.iter().any(|(other, cell)| *other != index && plain(cell) == name);
         let Some(named) = hints.load_of(cell, taken) else { continue };
         match columns.iter().position(|column| column.named.load == named.load) {
-            None => columns.push(Column { named, parts: vec![index], capacity: None }),
+            None => columns.push(Column::new(named, index)),
             Some(place) if place < hinted || columns[place].named.percent && !named.percent => {}
             // Of `CPU (MHz)` and `CPU (%)`, only one is the ratio.
             Some(place) if named.percent && !columns[place].named.percent => {
-                columns[place] = Column { named, parts: vec![index], capacity: None };
+                columns[place] = Column::new(named, index);
             }
             Some(_) => {
                 return Err(format!("two columns are named {0}; choose one with --column {0}=HEADER", named.load.name));
             }
+        }
+    }
+    for column in &mut columns {
+        if let [index] = column.parts[..] {
+            column.unit = unit_column(header, index, others.len() == 1 || plain(&header.cells[index]) == "value");
         }
     }
     for (load, name) in &hints.capacities {

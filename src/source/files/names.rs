@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::measure::Measure;
 use super::{Hints, Unit};
 use crate::history::Load;
 
@@ -33,6 +34,10 @@ pub fn plain(name: &str) -> String {
 
 fn words(text: &str) -> Vec<String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+}
+
+pub fn says_percent(text: &str) -> bool {
+    text.contains('%') || words(text).iter().any(|word| PERCENT_WORDS.contains(&&**word))
 }
 
 pub fn usual_load(word: &str) -> Option<&'static str> {
@@ -69,6 +74,7 @@ pub struct Named {
     pub load: Load,
     /// The values are to be divided by 100.
     pub percent: bool,
+    pub measure: Option<Measure>,
 }
 
 impl Hints {
@@ -78,17 +84,19 @@ impl Hints {
             Some(wanted) => wanted.iter().find(|load| plain(&load.name) == plain(name))?.clone(),
             None => Load::named(name),
         });
-        let spelled = spelling.contains('%') || words(spelling).iter().any(|word| PERCENT_WORDS.contains(&&**word));
-        let percent = self.unit(&load.name).map_or(spelled && load.max == Some(1.0), |unit| unit == Unit::Percent);
-        Some(Named { load, percent })
+        let spelled = says_percent(spelling) && load.max == Some(1.0);
+        let percent = self.unit(&load.name).map_or(spelled, |unit| unit == Unit::Percent);
+        Some(Named { load, percent, measure: Measure::in_brackets(spelling) })
     }
 
     /// The load that a header means. `CPU usage [%]` is `cpu`, unless that name is asked for or `taken`.
     pub(super) fn load_of(&self, header: &str, taken: impl Fn(&str) -> bool) -> Option<Named> {
         let mut rest = words(header);
         rest.retain(|word| !USAGE_WORDS.contains(&&**word) && !PERCENT_WORDS.contains(&&**word));
-        let usual = if let [word] = &rest[..] { usual_load(word).filter(|name| !taken(name)) } else { None };
-        let usual = usual.and_then(|name| self.named(name, header));
+        // Such as `CPUUtilization`.
+        let joined = |word: &str| USAGE_WORDS.iter().find_map(|usage| usual_load(word.strip_suffix(usage)?));
+        let usual = if let [word] = &rest[..] { usual_load(word).or_else(|| joined(word)) } else { None };
+        let usual = usual.filter(|name| !taken(name)).and_then(|name| self.named(name, header));
         match (self.named(&plain(header), header), usual) {
             // Unless it is asked for, only a percentage is sure to be the ratio that `cpu` stands for.
             (_, Some(usual)) if self.loads.is_none() && usual.percent => Some(usual),

@@ -1,7 +1,13 @@
 //! Numbers, as people, spreadsheets and dashboards write them.
 
+use std::net::Ipv4Addr;
+
+use super::measure::Measure;
+
 pub enum Number {
-    Value(f32),
+    Plain(f64),
+    Percent(f64),
+    Measured(f64, Box<Measure>),
     Blank,
     /// Not finite, or not a number.
     Stray,
@@ -19,10 +25,10 @@ pub struct Numbers {
 
 impl Numbers {
     #[inline]
-    pub fn read(&mut self, cell: &[u8], percent: bool) -> Number {
+    pub fn read(&mut self, cell: &[u8]) -> Number {
         let value = match fast_float2::parse::<f64, _>(cell) {
-            Ok(value) if self.decimal_comma != Some(true) => value / if percent { 100.0 } else { 1.0 },
-            _ => return self.read_spelled(&String::from_utf8_lossy(cell), percent),
+            Ok(value) if self.decimal_comma != Some(true) => value,
+            _ => return self.read_spelled(&String::from_utf8_lossy(cell)),
         };
         if self.decimal_comma.is_none() && cell.contains(&b'.') {
             match is_grouped(&String::from_utf8_lossy(cell), '.') {
@@ -35,7 +41,7 @@ impl Numbers {
     }
 
     #[cold]
-    fn read_spelled(&mut self, text: &str, percent: bool) -> Number {
+    fn read_spelled(&mut self, text: &str) -> Number {
         if ["", "-", "na", "n/a", "#n/a", "null", "none", "undefined"]
             .iter()
             .any(|blank| text.eq_ignore_ascii_case(blank))
@@ -43,7 +49,9 @@ impl Numbers {
             return Number::Blank;
         }
         let (text, unit) = text.split_at(text.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
-        let Some(factor) = factor(unit.trim(), percent) else { return Number::Stray };
+        let is_percent = unit.trim() == "%";
+        let measure = Measure::known(if is_percent { "" } else { unit.trim() });
+        let Some(measure) = measure.filter(|_| text.parse::<Ipv4Addr>().is_err()) else { return Number::Stray };
         let text: String = text.chars().filter(|&c| !c.is_whitespace() && c != '\'').collect();
         let mark = match (text.rfind(','), text.rfind('.')) {
             (Some(comma), Some(point)) => Some(comma > point),
@@ -62,27 +70,16 @@ impl Numbers {
         };
         let Ok(value) = plain.parse::<f64>() else { return Number::Stray };
         self.decimal_comma = self.decimal_comma.or(mark);
-        finite(if factor < 1.0 { value / factor.recip().round() } else { value * factor })
+        match finite(value * measure.size) {
+            Number::Plain(_) if is_percent => Number::Percent(value),
+            Number::Plain(_) if !measure.is_count() => Number::Measured(value, measure.into()),
+            number => number,
+        }
     }
-}
-
-/// What a number is multiplied by for the unit behind it. Grafana picks a prefix for each cell.
-fn factor(unit: &str, percent: bool) -> Option<f64> {
-    if unit == "%" || unit.is_empty() && percent {
-        return Some(0.01);
-    }
-    let quantity = unit.strip_suffix("/s").or(unit.strip_suffix("ps")).unwrap_or(unit);
-    let prefix = ["B", "b", "req", "ops", "o", "p"].iter().find_map(|base| quantity.strip_suffix(base));
-    let (prefix, base): (_, f64) = match prefix.unwrap_or(quantity).trim() {
-        binary if binary.len() == 2 && binary.ends_with('i') => (&binary[..1], 1_024.0),
-        decimal => (decimal, 1_000.0),
-    };
-    let prefixes: [&[&str]; 5] = [&[""], &["k", "K"], &["M", "Mil"], &["G", "Bil"], &["T", "Tri"]];
-    Some(base.powi(prefixes.iter().position(|names| names.contains(&prefix))? as i32))
 }
 
 fn finite(value: f64) -> Number {
-    if (value as f32).is_finite() { Number::Value(value as f32) } else { Number::Stray }
+    if (value as f32).is_finite() { Number::Plain(value) } else { Number::Stray }
 }
 
 /// Whether `mark` could be grouping thousands.

@@ -35,8 +35,8 @@ pub fn read(text: impl Read, file_name: &str, hints: &Hints) -> Result<Sheet, St
         let Some(named) = named else { continue };
         let (load, vm) = (sheet.load(&named.load)?, label.map_or(Some(file_name), |label| stream.label(label)));
         for point in &stream.values {
-            let rows = sheet.row(vm.unwrap_or_default().as_bytes(), load..load + 1, point.0.into(), number)?;
-            rows.values.push(point.1 / if named.percent { 100.0 } else { 1.0 });
+            sheet.start_row(vm.unwrap_or_default().as_bytes(), load..load + 1, point.0.into(), number)?;
+            sheet.push(f64::from(point.1) / if named.percent { 100.0 } else { 1.0 });
         }
     }
     Ok(sheet)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::header::decoded;
+use super::measure::{Kept, Measure};
 use crate::history::Load;
 
 const MOST_BYTES: usize = 1 << 30;
@@ -33,6 +34,8 @@ impl Rows {
 #[derive(Default)]
 pub struct Sheet {
     pub loads: Vec<Load>,
+    /// By load.
+    pub units: Vec<Kept>,
     /// None is empty.
     pub groups: Vec<Rows>,
     pub columns: String,
@@ -53,6 +56,7 @@ impl Sheet {
     pub fn load(&mut self, load: &Load) -> Result<usize, String> {
         if !self.loads.contains(load) {
             self.loads.push(load.clone());
+            self.units.push(Kept::default());
         }
         let place = self.loads.iter().position(|known| known == load).filter(|&place| place < MOST_LOADS);
         place.ok_or_else(|| {
@@ -60,8 +64,13 @@ impl Sheet {
         })
     }
 
-    /// Starts a row. The caller adds one value for each of `loads`.
-    pub fn row(&mut self, vm: &[u8], loads: Range<usize>, second: i64, line: u64) -> Result<&mut Rows, String> {
+    /// What a load's value in `measure` is multiplied by.
+    pub fn factor(&mut self, load: usize, measure: &Measure) -> Result<f64, String> {
+        self.units[load].factor(measure, &self.loads[load].name)
+    }
+
+    /// The caller then pushes one value for each of `loads`.
+    pub fn start_row(&mut self, vm: &[u8], loads: Range<usize>, second: i64, line: u64) -> Result<(), String> {
         self.held += size_of::<(i64, u32)>() + size_of::<f32>() * loads.len();
         if self.held > MOST_BYTES {
             return Err(
@@ -78,7 +87,17 @@ impl Sheet {
             .and(rows.values.try_reserve(rows.loads.len()))
             .map_err(|_| "there is no memory left for its rows")?;
         rows.times.push((second, line as u32));
-        Ok(rows)
+        Ok(())
+    }
+
+    /// What is not finite is a gap.
+    pub fn push(&mut self, value: f64) {
+        self.groups[self.last.1].values.push(Some(value as f32).filter(|value| value.is_finite()).unwrap_or(f32::NAN));
+    }
+
+    /// Counts a cell of the last row that holds no usable number.
+    pub fn count_stray(&mut self, load: usize, example: impl FnOnce() -> String) {
+        self.groups[self.last.1].strays.entry(load).or_insert_with(|| (0, example())).0 += 1;
     }
 
     fn place(&mut self, vm: &[u8], loads: Range<usize>) -> Result<usize, String> {

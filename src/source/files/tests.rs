@@ -261,7 +261,7 @@ fn one_date_that_shows_the_order_settles_all_and_so_does_the_hint() {
         };
         (0..24 * days).fold("time,load\n".to_owned(), |text, hour| format!("{text}{},{hour}\n", time(hour)))
     };
-    for format in ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%-m/%-d/%y %-I:%M %p", "%d-%m-%Y %H:%M:%S"] {
+    for format in ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%-m/%-d/%y %-I:%M %p", "%d-%m-%Y %H:%M:%S", "%d/%m/%y %R"] {
         assert_eq!(
             read_text(&table(format, 12)).unwrap().history,
             read_text(&table("%s", 12)).unwrap().history,
@@ -269,6 +269,13 @@ fn one_date_that_shows_the_order_settles_all_and_so_does_the_hint() {
         );
         assert!(read_text(&table(format, 2)).unwrap_err().to_string().contains("line 2"));
     }
+    // Days that are taken for years, or years for days, lie a year apart.
+    for format in ["%y/%m/%d %R", "%y-%m-%d %R", "%y.%m.%d %R", "%d.%m.%y %R"] {
+        assert_eq!(read_text(&table(format, 2)).unwrap().history, read_text(&table("%s", 2)).unwrap().history);
+    }
+    assert_eq!(read_text(&table("%d.%m.%y %R", 1)).unwrap().history, read_text(&table("%s", 1)).unwrap().history);
+    let message = read_text(&table("%y/%m/%d %R", 1)).unwrap_err().to_string();
+    assert!(message.contains("line 2: 24/03/04 00:00 does not say whether the day or the year"), "{message}");
     let hints = Hints { date_order: Some(DateOrder::MonthFirst), ..Hints::default() };
     let hinted = read_hinted(&[("vm.csv", table("%m/%d/%Y %H:%M", 2).as_bytes())], None, &hints);
     assert_eq!(hinted.unwrap().history, read_text(&table("%s", 2)).unwrap().history);
@@ -292,7 +299,9 @@ fn local_times_keep_their_spacing_through_both_clock_changes_or_are_refused() {
         if start > 1_720_000_000 {
             assert!(read(&local, &none).unwrap_err().to_string().contains("line 6 has the time of line 4 again"));
             local.reverse();
-            assert!(read(&local, &hints).unwrap_err().to_string().contains("line 6: 2024-10-27 02:30 occurs twice"));
+            assert_eq!(read(&local, &hints).unwrap().history, plain);
+            local.sort();
+            assert!(read(&local, &hints).unwrap_err().to_string().contains("line 7: 2024-10-27 02:30 occurs twice"));
         }
     }
 }
@@ -340,4 +349,90 @@ fn a_hint_that_would_change_nothing_is_refused() {
             read_hinted(&[("vm.csv", text.as_bytes())], None, &hints).unwrap_err().to_string().contains("--capacity")
         );
     }
+}
+
+#[test]
+fn hourly_rows_of_several_vms_pass_through_the_hour_that_occurs_twice() {
+    let berlin = jiff::tz::TimeZone::get("Europe/Berlin").unwrap();
+    let table = |header: &str, format: &str, hours: &[i64]| {
+        let time =
+            |hour: i64| jiff::Timestamp::from_second(1_729_980_000 + 3_600 * hour).unwrap().to_zoned(berlin.clone());
+        let rows = |&hour: &i64| ["a", "b"].map(|vm| format!("{},{vm},{hour}\n", time(hour).strftime(format))).concat();
+        format!("{header},vm,load\n{}", hours.iter().map(rows).collect::<String>())
+    };
+    let plain = read_text(&table("time", "%s", &[0, 1, 2, 3, 4, 5])).unwrap().history;
+    for hours in [[0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0]] {
+        assert_eq!(read_text(&table("Time (Europe/Berlin)", "%F %R", &hours)).unwrap().history, plain);
+    }
+}
+
+#[test]
+fn a_zone_in_the_header_comes_before_the_hint() {
+    let hints = Hints { time_zone: jiff::tz::TimeZone::get("Asia/Tokyo").ok(), ..Hints::default() };
+    for (header, clock) in [
+        ("Time (UTC)", "08:00"),
+        ("timestamp_utc", "08:00"),
+        ("Time [GMT+2]", "10:00"),
+        ("Time (UTC-03:30)", "04:30"),
+        ("Time (Europe/Berlin)", "09:00"),
+        ("Time (local)", "17:00"),
+    ] {
+        let text = format!("{header},cpu\n2024-01-01 {clock},0.5\n");
+        let history = read_hinted(&[("vm.csv", text.as_bytes())], Some("5m"), &hints).unwrap().history;
+        assert_eq!(history.grid.second(history.origin().unwrap()), 1_704_096_000, "{header}");
+    }
+}
+
+/// Each file's first line is its header, and the others follow at five minutes.
+fn read_timed(files: &[&str], hints: &Hints) -> Result<Reading, Error> {
+    let mut times = (0..).map(|step| (1_704_096_000 + 300 * step).to_string());
+    let mut timed = |text: &&str| {
+        let lines = text.lines().enumerate();
+        lines
+            .map(|(line, cells)| format!("{},{cells}\n", if line == 0 { "time".into() } else { times.next().unwrap() }))
+            .collect::<String>()
+    };
+    let files: Vec<_> = files.iter().map(&mut timed).zip(["1.csv", "2.csv"]).collect();
+    read_hinted(&files.iter().map(|(text, name)| (*name, text.as_bytes())).collect::<Vec<_>>(), Some("5m"), hints)
+}
+
+#[test]
+fn a_load_is_in_one_unit_wherever_its_units_are_named() {
+    let none = Hints::default();
+    let (summed, divided) = (
+        Hints { columns: ["in", "out"].map(|name| ("network".into(), name.into())).into(), ..none.clone() },
+        Hints { capacities: vec![("memory".into(), "total".into())], ..wanting(&["memory"]) },
+    );
+    for (files, hints, expected) in [
+        (&["vm,network\na,8 Mb/s\na,2 MB/s"][..], &none, [1e6, 2e6]),
+        (&["vm,network [KB/s]\na,1\na,2"], &none, [1.0, 2.0]),
+        (&["vm,network [KB/s]\na,1\na,2 MB/s"], &none, [1e3, 2e6]),
+        (&["vm,network [KB/s]\na,1", "vm,network (Mbps)\na,8"], &none, [1e3, 1e6]),
+        (&["vm,network,unit\na,1,KB/s\na,2,KB/s"], &none, [1.0, 2.0]),
+        (&["vm,metric,value,unit\na,network,1,KiB/s\na,network,16,Megabits/Second"], &none, [1_024.0, 2e6]),
+        (&["vm,metric,value,Unit\na,cpu,0.5,Percent\na,cpu,0.75,ratio"], &none, [0.005, 0.75]),
+        (&["vm,metric,value,unit\na,CPUUtilization,0.5,%\na,CPUUtilization,1,%"], &wanting(&["cpu"]), [0.005, 0.01]),
+        (&["vm,cpu,disk,cpu_unit\na,0.5,1,%\na,1,1,%"], &none, [0.005, 0.01]),
+        (&["vm,in [KB/s],out [MB/s]\na,1,1\na,0,2"], &summed, [1.001e6, 2e6]),
+        (&["vm,memory (GiB),total (MiB)\na,1,4096\na,2,4096"], &divided, [0.25, 0.5]),
+    ] {
+        let reading = read_timed(files, hints).unwrap_or_else(|error| panic!("{error}\n{files:?}"));
+        assert_eq!((values(&reading, "a"), reading.faults.len()), (expected.map(Some).into(), 0), "{files:?}");
+    }
+    for (files, words) in [
+        (&["vm,metric,value,unit\na,wait,1,ms\na,wait,1,minutes"][..], r#"line 3: wait is given both in "ms" and in"#),
+        (&["vm,load [MHz]\na,1", "vm,load [MB]\na,1"], r#"2.csv: load is given both in "MHz" and in "MB""#),
+        (&["vm,memory [GB]\na,0.5\na,0.75"], "memory is in GB, and is expected as a ratio; pass --unit memory=amount"),
+    ] {
+        let message = read_timed(files, &none).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn columns_of_text_and_empty_ones_are_no_loads() {
+    let text = "vm,address,region,note,disk\na,192.168.100.101,eu-1,,1.125\na,192.168.100.101,eu-1,,2";
+    let reading = read_timed(&[text], &Hints::default()).unwrap();
+    assert_eq!((&reading.history.loads[..], reading.faults.len()), (&[Load::named("disk")][..], 0));
+    assert_eq!((values(&reading, "a"), reading.notes.len()), (vec![Some(1.125), Some(2.0)], 3));
 }

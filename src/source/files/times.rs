@@ -1,70 +1,67 @@
-//! Times, as people and spreadsheets write them.
+//! A column of times, as Unix seconds.
+
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::Hints;
+use super::dates::Dates;
 use super::header::quoted;
-use super::{DateOrder, Hints};
+use super::measure::bracketed;
 
 /// Unix times outside the years 1973 to 2286 are row numbers or spreadsheet dates.
 const PLAUSIBLE_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
-/// Dates that can be read in only one way.
-const DATES: [&str; 11] = [
-    "%Y.%m.%d",
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-];
-const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"];
-const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"];
-/// A spreadsheet leaves out midnight.
-const CLOCKS: [&str; 8] =
-    [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S%.f", ", %I:%M:%S%.f %p", " @ %H:%M:%S%.f", ""];
-
-/// Some spellings of a date, and the format that the last cell had.
-struct Formats(&'static [&'static str], Option<String>);
-
-impl Formats {
-    fn read(&mut self, text: &str) -> Option<DateTime> {
-        let parse = |format: &String| DateTime::strptime(format, text).ok().filter(|time| time.year() >= 1970);
-        self.1.as_ref().and_then(parse).or_else(|| {
-            let mut formats = self.0.iter().flat_map(|date| CLOCKS.map(|clock| format!("{date}{clock}")));
-            parse(self.1.insert(formats.find(|format| parse(format).is_some())?))
-        })
-    }
+/// The zone of `Time (UTC)`, `timestamp_utc`, `Time [GMT+2]` or `Time (Europe/Berlin)`.
+/// Names such as `CET` and `EST` are also written in summer, so they say too little.
+fn zone_in(header: &str) -> Option<TimeZone> {
+    let name = bracketed(header).or_else(|| header.rsplit([' ', '_']).next())?;
+    let lower = name.to_lowercase();
+    let Some(offset) = ["utc", "gmt"].iter().find_map(|utc| lower.strip_prefix(utc)) else {
+        return TimeZone::get(name).ok().filter(|_| name.contains('/'));
+    };
+    let offset = offset.replace(' ', "");
+    let (hours, minutes) = offset.split_once(':').unwrap_or((&offset, "0"));
+    let (hours, minutes): (i8, i8) = (if hours.is_empty() { 0 } else { hours.parse().ok()? }, minutes.parse().ok()?);
+    let seconds = 3_600 * i32::from(hours) + 60 * i32::from(minutes) * if offset.starts_with('-') { -1 } else { 1 };
+    Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
 }
 
-/// Reads one column's times as Unix seconds.
 pub struct Times {
     zone: Option<TimeZone>,
-    /// Known once a date has shown it. Until then, dates are read with the day first.
-    pub order: Option<DateOrder>,
-    /// The first date that was read before the order was known, and could be another.
-    pub guessed: Option<(u64, String)>,
+    pub dates: Dates,
     /// Some time had no offset, and no time zone was given.
     pub assumed_utc: bool,
-    formats: [Formats; 3],
     /// The last cell with its time.
     last: (Vec<u8>, i64),
+    /// The last time that differed from the one before it was later.
+    rising: bool,
+    /// While the last cell is in an hour that the clocks show twice.
+    twice: Option<Twice>,
+}
+
+struct Twice {
+    /// The second of its two times, in the order of the rows, unless that is the one in use.
+    next: Option<i64>,
+    /// The series that have had a row at the time in use.
+    series: HashSet<Vec<u8>>,
+}
+
+fn occurs_twice(text: &str) -> String {
+    format!("{text} occurs twice in that time zone; sort the rows by time, or write the offsets")
 }
 
 impl Times {
-    pub fn new(hints: &Hints) -> Self {
-        let formats = [&DATES[..], &DAY_FIRST, &MONTH_FIRST].map(|dates| Formats(dates, None));
-        let (zone, order) = (hints.time_zone.clone(), hints.date_order);
-        Self { zone, order, guessed: None, assumed_utc: false, formats, last: (Vec::new(), 0) }
+    /// A zone in the column's header comes before the hint, as an offset in a cell does.
+    pub fn new(header: &str, hints: &Hints) -> Self {
+        let (zone, dates) = (zone_in(header).or(hints.time_zone.clone()), Dates::new(hints.date_order));
+        Self { zone, dates, assumed_utc: false, last: (Vec::new(), 0), rising: true, twice: None }
     }
 
-    pub fn read(&mut self, cell: &[u8], line: u64) -> Result<i64, String> {
+    /// `series` names what the row is about.
+    pub fn read(&mut self, cell: &[u8], line: u64, series: impl FnOnce() -> Vec<u8>) -> Result<i64, String> {
         // As Unix times, 202701020800 and the like would be from the 1970s.
         let is_compact =
             [12, 14].contains(&cell.len()) && cell.starts_with(b"20") && cell.iter().all(u8::is_ascii_digit);
@@ -85,70 +82,54 @@ impl Times {
             if is_compact {
                 text.insert(8, 'T');
             }
-            let second =
-                Some(self.read_spelled(&text, line)?).filter(|&second| PLAUSIBLE_SECONDS.contains(&(second as f64)));
-            self.last.1 = second
-                .ok_or_else(|| format!("{} is not between 1973 and 2286; mend or remove the row", quoted(&text)))?;
+            let second = self.read_spelled(&text, line)?;
+            if !PLAUSIBLE_SECONDS.contains(&(second as f64)) {
+                return Err(format!("{} is not between 1973 and 2286; mend or remove the row", quoted(&text)));
+            }
+            (self.rising, self.last.1) = (second >= self.last.1, second);
             cell.clone_into(&mut self.last.0);
+        }
+        // With a row an hour, only a series that comes again shows that the clocks have gone back.
+        if let Some(twice) = &mut self.twice
+            && let Some(again) = twice.series.replace(series())
+        {
+            self.last.1 = twice.next.take().ok_or_else(|| occurs_twice(&String::from_utf8_lossy(cell)))?;
+            twice.series = [again].into();
         }
         Ok(self.last.1)
     }
 
     fn read_spelled(&mut self, text: &str, line: u64) -> Result<i64, String> {
+        self.twice = None;
         let (text, in_utc) = text.strip_suffix(" UTC").map_or((text, false), |text| (text, true));
         let by_mail = || jiff::fmt::rfc2822::parse(text).ok().map(|time| time.timestamp());
         let with_offset = text.parse::<Timestamp>().ok().or_else(|| Timestamp::strptime("%F %T%.f %z", text).ok());
         if let Some(time) = with_offset.or_else(|| text.contains(',').then(by_mail)?) {
             return Ok(time.as_second());
         }
-        let civil =
-            text.parse().ok().filter(|time: &DateTime| time.year() >= 1970).or_else(|| self.by_format(text, line));
-        let civil = civil.ok_or_else(|| match self.order {
-            Some(order) if text.contains('/') => {
-                let first = if order == DateOrder::DayFirst { "day" } else { "month" };
-                format!("{} is not a time with the {first} first, as the others are", quoted(text))
+        let civil = self.dates.read(text, line).ok_or_else(|| match self.dates.order() {
+            Some(order) => {
+                format!("{} is not a time with the {} first, as the others are", quoted(text), order.first())
             }
-            _ => format!("{} is not a time; write times as 2027-01-02T08:00:00Z or in Unix seconds", quoted(text)),
+            None => format!("{} is not a time; write times as 2027-01-02T08:00:00Z or in Unix seconds", quoted(text)),
         })?;
         self.assumed_utc |= !in_utc && self.zone.is_none();
-        let time = self.zone.as_ref().filter(|_| !in_utc).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil);
-        let offset = match time.offset() {
-            AmbiguousOffset::Unambiguous { offset } => offset,
-            AmbiguousOffset::Gap { .. } => {
-                return Err(format!("{text} was skipped by a clock change; check --time-zone"));
-            }
+        match self.zone.as_ref().filter(|_| !in_utc).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => second(offset, civil),
+            AmbiguousOffset::Gap { .. } => Err(format!("{text} was skipped by a clock change; check --time-zone")),
             // It is whichever of the two follows the row before within the hour.
             AmbiguousOffset::Fold { before, after } => {
-                let follows = |offset: &jiff::tz::Offset| {
-                    offset.to_timestamp(civil).is_ok_and(|time| (1..=3_600).contains(&(time.as_second() - self.last.1)))
-                };
-                [before, after].into_iter().find(follows).ok_or_else(|| {
-                    format!("{text} occurs twice in that time zone; sort the rows by time, or write the offsets")
-                })?
+                let (offsets, sign) = if self.rising { ([before, after], 1) } else { ([after, before], -1) };
+                let [first, next] = [second(offsets[0], civil)?, second(offsets[1], civil)?];
+                let follows = |time: &i64| (1..=3_600).contains(&(sign * (time - self.last.1)));
+                let time = [first, next].into_iter().find(follows).ok_or_else(|| occurs_twice(text))?;
+                self.twice = Some(Twice { next: (time == first).then_some(next), series: HashSet::new() });
+                Ok(time)
             }
-        };
-        offset.to_timestamp(civil).map(|time| time.as_second()).map_err(|error| error.to_string())
+        }
     }
+}
 
-    fn by_format(&mut self, text: &str, line: u64) -> Option<DateTime> {
-        let [certain, day_first, month_first] = &mut self.formats;
-        let two_digits_first = text.find(['/', '-']).is_some_and(|end| end <= 2);
-        if !two_digits_first || text.bytes().take(6).any(|byte| byte.is_ascii_alphabetic()) {
-            return certain.read(text);
-        }
-        match self.order {
-            Some(DateOrder::DayFirst) => day_first.read(text),
-            Some(DateOrder::MonthFirst) => month_first.read(text),
-            None => {
-                let (by_day, by_month) = (day_first.read(text), month_first.read(text));
-                match (by_day, by_month) {
-                    (Some(_), None) => self.order = Some(DateOrder::DayFirst),
-                    (None, Some(_)) => self.order = Some(DateOrder::MonthFirst),
-                    _ if by_day != by_month => drop(self.guessed.get_or_insert_with(|| (line, text.to_owned()))),
-                    _ => {}
-                }
-                by_day.or(by_month)
-            }
-        }
-    }
+fn second(offset: Offset, civil: DateTime) -> Result<i64, String> {
+    offset.to_timestamp(civil).map(|time| time.as_second()).map_err(|error| error.to_string())
 }
