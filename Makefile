@@ -3,7 +3,7 @@ TRACES ?= ../shared/data
 PEERS ?= ../shared/yardstick
 PYTHON ?= python3
 SEED ?= 1
-GPU_TESTS := nn::tests forecast::tests::gradients
+GPU_TESTS := nn::tests forecast::tests::gradients forecast::fleet::gpu
 BINARY := target/release/vmforecast
 
 .PHONY: build test lint generate demo bench accuracy paper scale soak pretrain cuda-test gpu-build gpu-check

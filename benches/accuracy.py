@@ -75,7 +75,7 @@ def baselines(values: Array, setting: Setting) -> dict[str, Callable[[Ticks], Ar
 def forecast(binary: str, method: str, table: pd.DataFrame, setting: Setting) -> Array:
     """Quantiles by series, origin, step and level."""
     with tempfile.TemporaryDirectory() as folder:
-        table.stack("vm").to_csv(f"{folder}/in.csv")
+        table.stack("vm", future_stack=True).to_csv(f"{folder}/in.csv")
         flags = f"--train {TRAIN}s --stride {setting.stride} --horizon {setting.horizon}s --method {method}"
         flags += " --no-replay"
         flags += f" --history {setting.history}s" if setting.history < TRAIN else ""

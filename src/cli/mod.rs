@@ -74,7 +74,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, NonZeroUsize::get)).build_global()?;
+    // The operator leaves a core to its endpoints.
+    let spared = usize::from(matches!(arguments.command, Command::Operator(_)));
+    let cores = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - spared).max(1));
+    rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(cores, NonZeroUsize::get)).build_global()?;
     match arguments.command {
         Command::Forecast(command) => command.run(),
         Command::Train(command) => command.run(),

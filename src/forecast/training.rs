@@ -102,14 +102,13 @@ pub(super) struct Course<'a> {
     pub start: &'a [f32],
     pub rates: &'a [f32],
     pub batch_size: usize,
-    pub workplace: &'a Workplace<'a>,
+    pub progress: &'a dyn Progress,
 }
 
 impl Course<'_> {
-    /// Trains on lessons from `draw`. A free thread prepares each one during the step before.
+    /// Trains on the CPU, on lessons from `draw`. A free thread prepares each one during the step before.
     pub fn fit<L: Lesson>(&self, mut draw: impl FnMut() -> L + Send) -> Result<Vec<f32>> {
-        let trainer = Trainer::new(self.architecture, self.start, self.batch_size, Optimiser::Muon)?;
-        let mut trainer = trainer.on(&self.workplace.device)?;
+        let mut trainer = Trainer::new(self.architecture, self.start, self.batch_size, Optimiser::Muon)?;
         rayon::scope(|_| {
             let mut lesson = draw();
             for &rate in self.rates {
@@ -117,7 +116,7 @@ impl Course<'_> {
                 let (learnt, next) = rayon::join(learn, &mut draw);
                 learnt?;
                 lesson = next;
-                self.workplace.progress.advance(1);
+                self.progress.advance(1);
             }
             Ok(trainer.weights()?)
         })

@@ -51,36 +51,3 @@ impl BatchMut<'_> {
         }
     }
 }
-
-/// The GPU's layout: by position, sample and channel.
-#[cfg(feature = "cuda")]
-impl<Lines: AsRef<[Line]>> View<Lines> {
-    /// Each line in that order, with its number of channels.
-    fn plain_order(&self) -> Vec<(usize, usize)> {
-        let Shape { positions, channels } = self.shape;
-        let rows = (0..positions).flat_map(|position| (0..self.samples).map(move |sample| (sample, position)));
-        let lines = |(sample, position)| {
-            (0..channels)
-                .step_by(LANES)
-                .map(move |first| (self.line(sample, position, first), LANES.min(channels - first)))
-        };
-        rows.flat_map(lines).collect()
-    }
-
-    pub(super) fn to_plain(&self) -> Vec<f32> {
-        self.plain_order()
-            .into_iter()
-            .map(|(line, used)| &self.lines.as_ref()[line][..used])
-            .collect::<Vec<_>>()
-            .concat()
-    }
-
-    pub(super) fn set_plain(&mut self, mut plain: &[f32])
-    where
-        Lines: AsMut<[Line]>,
-    {
-        for (line, used) in self.plain_order() {
-            self.lines.as_mut()[line][..used].copy_from_slice(plain.split_off(..used).expect("the sizes agree"));
-        }
-    }
-}

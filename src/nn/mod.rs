@@ -7,7 +7,7 @@ mod architecture;
 mod batch;
 pub mod cohort;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 mod device;
 mod kernels;
 mod lstm;

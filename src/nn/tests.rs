@@ -66,14 +66,17 @@ impl Case {
     }
 
     fn trainer(&self) -> Trainer {
-        Trainer::new(&self.architecture, &self.weights, self.samples, Optimiser::Adam)
-            .unwrap()
-            .on(&super::Device::under_test())
-            .unwrap()
+        Trainer::new(&self.architecture, &self.weights, self.samples, Optimiser::Adam).unwrap()
     }
 
     fn fused(&self) -> (f32, Vec<f32>) {
-        self.trainer().gradient(|batch| self.fill(batch), |output, gradient| self.loss(output, gradient)).unwrap()
+        self.trainer()
+            .gradient(
+                &super::Device::under_test(),
+                |batch| self.fill(batch),
+                |output, gradient| self.loss(output, gradient),
+            )
+            .unwrap()
     }
 
     /// In float64, so that finite differences are exact enough.

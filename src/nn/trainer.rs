@@ -1,10 +1,10 @@
-//! Gradient descent on a network, with every buffer kept from step to step.
+//! Gradient descent on a network on the CPU, with every buffer kept from step to step.
 
 use candle_core::{Result, Tensor, bail};
 
 use super::kernels::{LANES, Plan};
 use super::muon::Muon;
-use super::{Architecture, Batch, BatchMut, Device, Inputs, Network, ops};
+use super::{Architecture, Batch, BatchMut, Inputs, Network, ops};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Optimiser {
@@ -22,8 +22,6 @@ pub struct Trainer {
     batch_size: usize,
     steps: i32,
     muon: Option<Muon>,
-    #[cfg(feature = "cuda")]
-    on_gpu: Option<super::cuda::Passes>,
 }
 
 impl Trainer {
@@ -43,21 +41,7 @@ impl Trainer {
             batch_size,
             steps: 0,
             muon: (optimiser == Optimiser::Muon).then(|| Muon::new(architecture)),
-            #[cfg(feature = "cuda")]
-            on_gpu: None,
         })
-    }
-
-    /// Runs the passes on a device.
-    pub fn on(self, device: &Device) -> Result<Self> {
-        match device {
-            Device::Cpu => Ok(self),
-            #[cfg(feature = "cuda")]
-            Device::Cuda(gpu) => Ok(Self {
-                on_gpu: Some(super::cuda::Passes::new(gpu, &self.network.plan.architecture, self.batch_size)?),
-                ..self
-            }),
-        }
     }
 
     pub fn weights(&self) -> Result<Vec<f32>> {
@@ -95,7 +79,7 @@ impl Trainer {
         loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
     ) -> Result<f32> {
         self.network.fill(self.batch_size, fill)?;
-        self.forward()?;
+        self.network.forward(self.batch_size)?;
         let (network, samples, mut value) = (&self.network, self.batch_size, 0.0);
         let (plan, output) = (&network.plan, network.plan.architecture.output());
         ops::read(&network.values, |values| {
@@ -104,52 +88,28 @@ impl Trainer {
                 value = loss(&network.node(output, values, samples), &mut gradient);
             })
         })??;
-        self.backward().map(|()| value)
-    }
-
-    fn forward(&mut self) -> Result<()> {
-        let (network, samples) = (&self.network, self.batch_size);
-        #[cfg(feature = "cuda")]
-        if let Some(passes) = &mut self.on_gpu {
-            let architecture = &network.plan.architecture;
-            let inputs = ops::read(&network.values, |lines| {
-                (0..architecture.inputs)
-                    .map(|node| network.node(super::Node(node), lines, samples).to_plain())
-                    .collect::<Vec<_>>()
-            })?;
-            let output = passes.forward(&network.weights()?, &inputs)?;
-            return ops::write(&network.values, |lines| {
-                network.node_mut(architecture.output(), lines, samples).set_plain(&output)
-            });
-        }
-        network.forward(samples)
-    }
-
-    fn backward(&mut self) -> Result<()> {
-        let (network, plan, samples) = (&self.network, &self.network.plan, self.batch_size);
-        #[cfg(feature = "cuda")]
-        if let Some(passes) = &mut self.on_gpu {
-            let output = plan.architecture.output();
-            let slopes = ops::read(&self.gradients, |lines| {
-                network.node(output, &lines[plan.weight_lines..], samples).to_plain()
-            })?;
-            let gradient = passes.backward(&slopes)?;
-            return ops::write(&self.gradients, |lines| plan.pack(&gradient, lines));
-        }
-        self.gradients.inplace_op3(
-            &network.weights,
-            &network.values,
-            &ops::Backward { plan, samples, scratch: &network.scratch },
-        )
+        let backward = ops::Backward { plan, samples, scratch: &network.scratch };
+        self.gradients.inplace_op3(&network.weights, &network.values, &backward).map(|()| value)
     }
 
     /// The loss and its gradient for the plain weights, without a step.
     #[cfg(test)]
     pub fn gradient(
         &mut self,
+        device: &super::Device,
         fill: impl FnOnce(&mut Inputs),
         loss: impl FnOnce(&Batch, &mut BatchMut) -> f32,
     ) -> Result<(f32, Vec<f32>)> {
-        Ok((self.differentiate(fill, loss)?, ops::read(&self.gradients, |lines| self.network.plan.unpack(lines))?))
+        match device {
+            super::Device::Cpu => Ok((
+                self.differentiate(fill, loss)?,
+                ops::read(&self.gradients, |lines| self.network.plan.unpack(lines))?,
+            )),
+            #[cfg(feature = "cuda")]
+            super::Device::Cuda(gpu) => {
+                self.network.fill(self.batch_size, fill)?;
+                gpu.differentiate(&self.network, self.batch_size, loss)
+            }
+        }
     }
 }

@@ -18,10 +18,10 @@ fn the_rmse_has_the_gradient_that_finite_differences_give_in_every_layer() {
         Windows { subject, scales: &scales, settings: &settings, origins: &[first + 20, first + 150, first + 250] };
     let architecture = per_vm_architecture(2, 8, 3);
     let differentiate = |weights: &[f32]| {
-        let mut trainer =
-            Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap().on(&Device::under_test()).unwrap();
+        let mut trainer = Trainer::new(&architecture, weights, 3, Optimiser::Adam).unwrap();
         trainer
             .gradient(
+                &Device::under_test(),
                 |inputs| cohort::fill(&windows, 0..3, inputs),
                 |output, gradient| cohort::rmse(&windows, &[0, 1, 2], output, gradient),
             )

@@ -1,4 +1,4 @@
-// Runs the instructions that program.rs makes of a network. Every block has THREADS threads, and
+// Runs the instructions that program.rs and muon.rs make of a network. Every block has THREADS threads, and
 // every sum is taken in one order, so a run can be repeated exactly.
 
 constexpr int THREADS = 256;
@@ -6,19 +6,14 @@ constexpr int THREADS = 256;
 constexpr int SLICE = 16;
 constexpr int SIDE = 4;
 
-enum Kind { START, PRODUCT, RELU, RELU_BACK, FOLD, ZERO };
+enum Kind { START, PRODUCT, RELU, RELU_BACK, FOLD, ZERO, MIX, NORMALISE, DESCEND, ADAM };
 
-// As in program.rs. Places count floats from the start of a network's memory.
+// As in instruction.rs. Places count floats from the start of a network's memory.
 struct Instruction {
   int kind, out, rows, columns, depth;
   int left, left_row, left_depth;
   int right, right_depth, right_column;
-};
-
-struct Schedule {
-  int steps, batch_size, forward_count, backward_count;
-  int weight_count, memory_size, input, positions, channels, output, output_gradient, outputs;
-  float mean_decay, square_decay, epsilon;
+  float a, b, c;
 };
 
 // The padding keeps the rows of a slice in different banks, and 16-byte aligned.
@@ -92,27 +87,6 @@ __device__ void fold(const Instruction& it, float* memory, Shared& shared, int b
   }
 }
 
-// One of `blocks` blocks' share of an instruction.
-__device__ void execute(const Instruction it, float* memory, Shared& shared, int block, int blocks) {
-  if (it.kind == FOLD) return fold(it, memory, shared, block, blocks);
-  if (it.kind == PRODUCT && it.columns <= 16) return product<16>(it, memory, shared, block, blocks);
-  if (it.kind == PRODUCT && it.columns <= 32) return product<32>(it, memory, shared, block, blocks);
-  if (it.kind == PRODUCT) return product<64>(it, memory, shared, block, blocks);
-  for (int cell = block * THREADS + threadIdx.x; cell < it.rows * it.columns; cell += blocks * THREADS) {
-    float& out = memory[it.out + cell];
-    if (it.kind == START) out = memory[it.left + cell % it.columns] + (it.depth ? memory[it.right + cell % it.depth] : 0.0f);
-    if (it.kind == RELU) out = out > 0.0f ? out : 0.0f;
-    if (it.kind == RELU_BACK) out = memory[it.left + cell] > 0.0f ? out : 0.0f;
-    if (it.kind == ZERO) out = 0.0f;
-  }
-}
-
-// One instruction of one large network, on all blocks.
-extern "C" __global__ void __launch_bounds__(THREADS) run_instruction(Instruction it, float* memory) {
-  __shared__ Shared shared;
-  execute(it, memory, shared, blockIdx.x, gridDim.x);
-}
-
 __device__ float block_sum(float own, Shared& shared) {
   shared.left[0][threadIdx.x] = own;
   __syncthreads();
@@ -122,6 +96,78 @@ __device__ float block_sum(float own, Shared& shared) {
   return sum;
 }
 
+// It has a single block.
+__device__ void normalise(const Instruction& it, float* memory, Shared& shared) {
+  float squares = 0.0f;
+  for (int cell = threadIdx.x; cell < it.columns; cell += THREADS) squares += memory[it.left + cell] * memory[it.left + cell];
+  const float length = sqrtf(block_sum(squares, shared)) + it.a;
+  for (int cell = threadIdx.x; cell < it.columns; cell += THREADS) memory[it.out + cell] = memory[it.left + cell] / length;
+}
+
+__device__ void adam(const Instruction& it, float* weight, float rate) {
+  const float gradient = weight[3 * it.depth];
+  const float mean = weight[it.depth] = it.a * weight[it.depth] + (1.0f - it.a) * gradient;
+  const float square = weight[2 * it.depth] = it.b * weight[2 * it.depth] + (1.0f - it.b) * gradient * gradient;
+  *weight -= rate * mean / (sqrtf(square) + it.c);
+}
+
+// One of `blocks` blocks' share of an instruction.
+__device__ void execute(const Instruction it, float* memory, Shared& shared, int block, int blocks) {
+  if (it.kind == FOLD) return fold(it, memory, shared, block, blocks);
+  if (it.kind == NORMALISE) return normalise(it, memory, shared);
+  if (it.kind == PRODUCT && it.columns <= 16) return product<16>(it, memory, shared, block, blocks);
+  if (it.kind == PRODUCT && it.columns <= 32) return product<32>(it, memory, shared, block, blocks);
+  if (it.kind == PRODUCT) return product<64>(it, memory, shared, block, blocks);
+  for (int cell = block * THREADS + threadIdx.x; cell < it.rows * it.columns; cell += blocks * THREADS) {
+    float& out = memory[it.out + cell];
+    if (it.kind == START) out = memory[it.left + cell % it.columns] + (it.depth ? memory[it.right + cell % it.depth] : 0.0f);
+    if (it.kind == RELU) out = out > 0.0f ? out : 0.0f;
+    if (it.kind == RELU_BACK) out = memory[it.left + cell] > 0.0f ? out : 0.0f;
+    if (it.kind == ZERO) out = 0.0f;
+    if (it.kind == MIX) out = it.a * out + it.b * memory[it.left + cell] + (cell % (it.columns + 1) ? 0.0f : it.c);
+    if (it.kind == DESCEND) out -= memory[it.right] * (it.a * memory[it.left + cell] + it.b * out);
+    if (it.kind == ADAM) adam(it, &out, memory[it.right]);
+  }
+}
+
+struct Share {
+  int instruction, block, blocks;
+};
+
+// Some instructions of one large network, of which none disturbs another.
+extern "C" __global__ void __launch_bounds__(THREADS) run_instructions(const Instruction* program, const Share* shares, float* memory) {
+  __shared__ Shared shared;
+  const Share share = shares[blockIdx.x];
+  execute(program[share.instruction], memory, shared, share.block, share.blocks);
+}
+
+struct Input {
+  int place, positions, channels;
+};
+
+struct Batch {
+  int width, inputs, rows, rates;
+};
+
+// Starts a step of one large network. Each block brings one sample's row into its memory.
+extern "C" __global__ void __launch_bounds__(THREADS) gather(
+    Batch batch, const Input* inputs, const float* table, const unsigned* picked, float rate, float corrected_rate, float* memory) {
+  const float* row = table + (size_t)picked[blockIdx.x] * batch.width;
+  for (int cell = threadIdx.x; cell < batch.width; cell += THREADS) memory[batch.rows + blockIdx.x * batch.width + cell] = row[cell];
+  for (int at = 0; at < batch.inputs; at++) {
+    const Input input = inputs[at];
+    for (int cell = threadIdx.x; cell < input.positions * input.channels; cell += THREADS)
+      memory[input.place + (cell / input.channels * gridDim.x + blockIdx.x) * input.channels + cell % input.channels] = row[cell];
+    row += input.positions * input.channels;
+  }
+  if (blockIdx.x == 0 && threadIdx.x == 0) memory[batch.rates] = rate, memory[batch.rates + 1] = corrected_rate;
+}
+
+struct Schedule {
+  int steps, batch_size, forward_count, instruction_count, memory_size, rates;
+  int input, positions, channels, output, output_gradient, outputs;
+};
+
 // Each block trains one small network through all its steps. A row of `examples` is an input and
 // its labels, and `order` names a row for each network, step and sample.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) train_cohort(
@@ -129,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) train_cohort(
   __shared__ Shared shared;
   float* memory = memories + (size_t)blockIdx.x * plan.memory_size;
   const int input_size = plan.positions * plan.channels, row_size = input_size + plan.outputs;
-  const int count = plan.weight_count, cells = plan.batch_size * plan.outputs;
+  const int cells = plan.batch_size * plan.outputs;
   for (int step = 0; step < plan.steps; step++) {
     const unsigned* picked = order + ((size_t)blockIdx.x * plan.steps + step) * plan.batch_size;
     for (int cell = threadIdx.x; cell < plan.batch_size * input_size; cell += THREADS) {
@@ -137,6 +183,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) train_cohort(
       memory[plan.input + (position * plan.batch_size + sample) * plan.channels + channel] =
           examples[(size_t)picked[sample] * row_size + cell % input_size];
     }
+    if (threadIdx.x == 0) memory[plan.rates + 1] = rates[step];
     __syncthreads();
     for (int at = 0; at < plan.forward_count; at++) {
       execute(program[at], memory, shared, 0, 1);
@@ -158,18 +205,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) train_cohort(
     for (int cell = threadIdx.x; cell < cells; cell += THREADS) memory[plan.output_gradient + cell] *= slope;
     __syncthreads();
 
-    for (int at = 0; at < plan.backward_count; at++) {
-      execute(program[plan.forward_count + at], memory, shared, 0, 1);
+    for (int at = plan.forward_count; at < plan.instruction_count; at++) {
+      execute(program[at], memory, shared, 0, 1);
       __syncthreads();
     }
-    for (int cell = threadIdx.x; cell < count; cell += THREADS) {
-      const float gradient = memory[3 * count + cell];
-      const float mean = plan.mean_decay * memory[count + cell] + (1.0f - plan.mean_decay) * gradient;
-      const float square = plan.square_decay * memory[2 * count + cell] + (1.0f - plan.square_decay) * gradient * gradient;
-      memory[count + cell] = mean;
-      memory[2 * count + cell] = square;
-      memory[cell] -= rates[step] * mean / (sqrtf(square) + plan.epsilon);
-    }
-    __syncthreads();
   }
 }
