@@ -32,7 +32,7 @@ def write_fleet(folder: Path) -> None:
 def train(folder: Path, flags: str) -> float:
     """The whole command, with reading, validation and saving."""
     started = time.perf_counter()
-    subprocess.run([BINARY, "train", folder, "--out", "/dev/null", *flags.split()], check=True, capture_output=True)
+    subprocess.run([BINARY, "train", folder, "--out", "/dev/null", *flags.split()], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - started
 
 
@@ -43,25 +43,29 @@ def peer(name: str, command: str, seconds_for_a_unit: float, ours: float) -> Non
             [sys.executable, *command.split()], check=True, capture_output=True, text=True, timeout=LONGEST_PEER
         )
     except subprocess.CalledProcessError as error:
-        print(f"  {name} did not run: {error.stderr.strip().splitlines()[-1:]}")
+        print(f"{name} did not run: {error.stderr.strip().splitlines()[-1:]}")
     except subprocess.TimeoutExpired:
-        print(f"  {name} did not finish in {LONGEST_PEER} s")
+        print(f"{name} did not finish in {LONGEST_PEER} s")
     else:
         theirs = float(run.stdout.split()[-1]) * seconds_for_a_unit
-        print(f"  {name}: {theirs:.1f} s ({theirs / ours:.2f}x ours)", flush=True)
-
-
-def compare(folder: Path, flags: str) -> float:
-    gpu, cpu = (train(folder, f"--method {flags} --device {device}") for device in ("cuda", "cpu"))
-    print(f"{flags}, {VMS} VMs: {gpu:.1f} s on the GPU, {cpu:.1f} s on the CPU ({cpu / gpu:.2f}x)", flush=True)
-    return gpu
+        print(f"{name}: {theirs:.1f} s ({theirs / ours:.2f}x ours)", flush=True)
 
 
 with tempfile.TemporaryDirectory() as name:
-    write_fleet(Path(name))
-    ours = compare(Path(name), f"per-vm --horizon 5m --batch-size 64 --steps {STEPS}")
-    for engine in ("torch", "torch-compile", "jax"):
+    folder = Path(name)
+    write_fleet(folder)
+    methods = {"per-vm --horizon 5m --batch-size 64": STEPS, "fleet": 4 * STEPS}
+    ours = {}
+    # The GPU's figures come first, in case the time runs out.
+    for method, steps in methods.items():
+        bare, whole = (train(folder, f"--method {method} --device cuda --steps {count}") for count in (1, steps))
+        print(f"{method}, {VMS} VMs: {whole:.1f} s on the GPU, and {bare:.1f} s with one step", flush=True)
+        ours[method] = whole
+    per_vm, fleet = ours.values()
+    peer("fleet in PyTorch", f"{Path(__file__).parent}/fleet_peer.py {PEERS} {PEER_DEVICE} {VMS}", 8 * STEPS, fleet)
+    for engine in ("torch", "jax", "torch-compile"):
         flags = f"{engine} --device {PEER_DEVICE} --models {2 * VMS} --batch 64 --steps 50"
-        peer(engine, f"{PEERS}/train_peer.py {flags}", STEPS * 2 * VMS / 1000, ours)
-    ours = compare(Path(name), f"fleet --steps {4 * STEPS}")
-    peer("prototype", f"{Path(__file__).parent}/fleet_peer.py {PEERS} {PEER_DEVICE} {VMS}", 2 * 4 * STEPS, ours)
+        peer(f"per-vm in {engine}", f"{PEERS}/train_peer.py {flags}", STEPS * 2 * VMS / 1000, per_vm)
+    for method, steps in methods.items():
+        on_cpu = train(folder, f"--method {method} --device cpu --steps {steps}")
+        print(f"{method}: {on_cpu:.1f} s on the CPU ({on_cpu / ours[method]:.2f}x the GPU's)", flush=True)

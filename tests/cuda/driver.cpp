@@ -16,7 +16,7 @@
 #include <vector>
 
 struct Index {
-  int x;
+  unsigned x;
 };
 static thread_local Index threadIdx, blockIdx, gridDim;
 static thread_local ucontext_t scheduler, *running;
@@ -25,7 +25,7 @@ static thread_local bool finished;
 
 static void __syncthreads() { swapcontext(running, &scheduler); }
 
-#define __device__ static
+#define __device__ inline
 #define __global__
 #define __shared__ static thread_local
 #define __launch_bounds__(...)
@@ -99,14 +99,15 @@ int cuGraphExecDestroy(Graph* graph) { return delete graph, 0; }
 int cuGraphDestroy(Graph* graph) { return delete graph, 0; }
 int cuStreamSynchronize(void*) { return capture ? NOT_WHILE_CAPTURING : 0; }
 // Fresh memory is NaN, so that reading it shows.
-int cuMemAlloc_v2(void** memory, size_t bytes) { return capture ? NOT_WHILE_CAPTURING : (*memory = memset(malloc(bytes), 0xff, bytes), 0); }
-int cuMemFree_v2(void* memory) { return free(memory), 0; }
+int cuMemAllocAsync(void** memory, size_t bytes, void*) { return capture ? NOT_WHILE_CAPTURING : (*memory = memset(malloc(bytes), 0xff, bytes), 0); }
+int cuMemFreeAsync(void* memory, void*) { return free(memory), 0; }
 int cuMemsetD8Async(void* to, unsigned char value, size_t bytes, void*) { return memset(to, value, bytes), 0; }
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void*) { return memcpy(to, from, bytes), 0; }
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) { return memcpy(to, from, bytes), 0; }
 int cuDeviceGetName(char* name, int, int) { return strcpy(name, "emulated on the CPU"), 0; }
 int cuDeviceGet(int* device, int) { return *device = 0; }
-int cuDeviceGetAttribute(int* value, int, int) { return *value = 0; }
+// Like any recent GPU, it has memory pools.
+int cuDeviceGetAttribute(int* value, int, int) { return *value = 1, 0; }
 #define GIVES_A_HANDLE(name) int name(void** made) { return *made = &handle, 0; }
 GIVES_A_HANDLE(cuDevicePrimaryCtxRetain) GIVES_A_HANDLE(cuCtxGetCurrent) GIVES_A_HANDLE(cuStreamCreate) GIVES_A_HANDLE(cuModuleLoadData)
 #define DOES_NOTHING(name) int name() { return 0; }

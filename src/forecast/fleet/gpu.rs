@@ -7,7 +7,7 @@ use crate::forecast::Result;
 use crate::forecast::training::Course;
 use crate::nn::cuda::{Gpu, Learner, Loss, Table};
 
-const LOSS: Loss = Loss { ptx: include_str!(concat!(env!("OUT_DIR"), "/head.ptx")), name: "fleet_loss" };
+const LOSS: Loss = Loss { module: include_bytes!(concat!(env!("OUT_DIR"), "/head.fatbin")), name: "fleet_loss" };
 /// The floats of `head.cu`'s `Row`.
 const WIDTH: usize = BLOCK * STEP_CHANNELS + FACTS + BLOCK * 5;
 /// How far the host may run ahead of the GPU.

@@ -20,7 +20,7 @@ impl Gpu {
         let (program, input, output) =
             (Program::new(architecture, batch_size), Architecture::input(0), architecture.output());
         let (shape, outputs, size) =
-            (architecture.shape(input), architecture.shape(output).channels, program.memory_size());
+            (architecture.shape(input), architecture.shape(output).channels, program.memory_size);
         check_size(size, batch_size)?;
         let starts: Vec<&[f32]> = members.iter().map(|member| member.start).collect();
         let (examples, order) = tabulate(members, rates.len() * batch_size, shape.positions * shape.channels, outputs);
@@ -31,7 +31,7 @@ impl Gpu {
             program.forward.len(),
             instructions.len(),
             size,
-            program.rates(),
+            program.rates,
             program.values(input).start,
             shape.positions,
             shape.channels,
@@ -41,6 +41,7 @@ impl Gpu {
         ]);
         let rates: Vec<f32> = rates.iter().zip(1..).map(|(&rate, step)| corrected_rate(rate, step)).collect();
 
+        let _turn = self.cohorts[rayon::current_thread_index().unwrap_or(0) % self.cohorts.len()].lock();
         let train = || {
             let (stream, kernel) = (self.context.new_stream()?, self.kernel("train_cohort")?);
             let instructions = stream.clone_htod(&encode(&instructions))?;
@@ -56,6 +57,8 @@ impl Gpu {
             // SAFETY: the arguments have the kernel's types. Each block stays within its own `size` floats, as the
             // program's places do, and `order` names only rows of `examples`.
             unsafe { launch.launch(on_blocks(starts.len())) }?;
+            // A copy that waited for the kernel would hold up those of other threads.
+            stream.synchronize()?;
             let trained = (0..starts.len()).map(|member| stream.clone_dtoh(&memories.slice(weights(member))));
             let trained = trained.collect::<Driven<Vec<_>>>()?;
             stream.synchronize().map(|()| trained)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use candle_core::{Result, bail};
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{CudaFunction, CudaGraph, CudaSlice, CudaStream, PushKernelArg};
+use cudarc::nvrtc::Ptx;
 use rayon::prelude::*;
 
 use super::instruction::{Instruction, encode, launches};
@@ -48,7 +49,8 @@ impl<'a> Table<'a> {
 /// `struct { int samples, rows, output, gradient; }` and the network's memory, in which those are the
 /// places of the batch's rows, the output and its gradient.
 pub struct Loss {
-    pub ptx: &'static str,
+    /// What nvcc made of its source.
+    pub module: &'static [u8],
     pub name: &'static str,
 }
 
@@ -137,7 +139,7 @@ impl<'a> Learner<'a> {
             let backward = [&program.backward[..], &updates.each_step].concat();
             let pass = |instructions| Pass::new(gpu, &stream, instructions);
             let (forward, backward, matrices) = (pass(&program.forward)?, pass(&backward)?, pass(&updates.matrices)?);
-            let loss = gpu.context.load_module(loss.ptx.into())?.load_function(loss.name)?;
+            let loss = gpu.context.load_module(Ptx::from_binary(loss.module.into()))?.load_function(loss.name)?;
             let scored = Fields::from([batch_size, rows, program.values(output).start, program.gradient(output).start]);
             let step = record(&stream, || {
                 forward.run(&stream, &mut memory)?;
@@ -153,7 +155,7 @@ impl<'a> Learner<'a> {
                 table,
                 gather: gpu.kernel("gather")?,
                 memory,
-                batch: Fields::from([table.width, inputs.len(), rows, program.rates()]),
+                batch: Fields::from([table.width, inputs.len(), rows, program.rates]),
                 inputs: stream.clone_htod(&places)?,
                 order: stream.clone_htod(order)?,
                 program,

@@ -9,13 +9,15 @@ mod program;
 #[cfg(test)]
 mod probe;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use candle_core::{Error, Result, bail};
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, DeviceRepr, DriverError, LaunchConfig};
+use cudarc::nvrtc::Ptx;
 
 pub use self::learner::{Learner, Loss, Table};
 
+const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 /// In every block of every kernel.
 const THREADS: usize = 256;
 
@@ -23,7 +25,7 @@ type Driven<T> = std::result::Result<T, DriverError>;
 
 fn failed(error: DriverError) -> Error {
     Error::Msg(format!(
-        "the GPU failed with {:?}; check its free memory, and that the driver is for CUDA 12.6 or later",
+        "the GPU failed with {:?}; check its free memory, and that the driver is for CUDA 12 or later",
         error.0
     ))
 }
@@ -57,6 +59,8 @@ pub struct Gpu {
     pub name: String,
     context: Arc<CudaContext>,
     kernels: Arc<CudaModule>,
+    /// More cohorts at once would take more of the GPU's memory, and gain nothing.
+    cohorts: [Mutex<()>; 8],
 }
 
 impl Gpu {
@@ -70,8 +74,8 @@ impl Gpu {
             // SAFETY: only a `Table` is used on another stream than its own. It is whole before that, is
             // only read, and outlives the learners, which wait for their streams when they are dropped.
             unsafe { context.disable_event_tracking() };
-            let kernels = context.load_module(include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx")).into())?;
-            Ok(Self { name: context.name()?, context, kernels })
+            let kernels = context.load_module(Ptx::from_binary(KERNELS.into()))?;
+            Ok(Self { name: context.name()?, context, kernels, cohorts: Default::default() })
         };
         open().map_err(failed)
     }

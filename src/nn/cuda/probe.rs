@@ -30,7 +30,7 @@ impl Gpu {
         let (mut values, weights) = (ops::read(&network.values, <[_]>::to_vec)?, network.weights()?);
         let differentiate = || {
             let stream = self.context.new_stream()?;
-            let mut memory = stream.alloc_zeros(program.memory_size())?;
+            let mut memory = stream.alloc_zeros(program.memory_size)?;
             stream.memcpy_htod(&weights, &mut memory.slice_mut(..weights.len()))?;
             for node in (0..architecture.inputs).map(Node) {
                 stream.memcpy_htod(&plain(node, &values), &mut memory.slice_mut(program.values(node)))?;

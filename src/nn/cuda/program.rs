@@ -6,84 +6,141 @@
 
 use std::ops::Range;
 
-use super::instruction::{Instruction, Kind};
+use super::instruction::{Finish, Instruction, Kind, Start, Taps};
 use crate::nn::kernels::adam::{EPSILON, MEAN_DECAY, SQUARE_DECAY};
 use crate::nn::{Architecture, Node};
+
+/// Each part of the memory starts on a line of 128 bytes.
+const LINE: usize = 32;
 
 pub struct Program {
     pub forward: Vec<Instruction>,
     /// It starts from the output's gradient.
     pub backward: Vec<Instruction>,
     pub weight_count: usize,
-    /// Where each node's gradient starts, and then where the values do.
-    starts: Vec<usize>,
+    /// From a weight to its first moment, and on to its second and its gradient.
+    pub stride: usize,
+    /// By node.
+    gradients: Vec<Range<usize>>,
+    values: Vec<Range<usize>>,
+    /// The place of the step's rate, which Adam's corrected one follows.
+    pub rates: usize,
+    pub memory_size: usize,
 }
 
 /// One layer's backward pass.
 #[derive(Default)]
 struct Backward {
-    to_nodes: Vec<Instruction>,
+    /// Each with the node to whose gradient it adds.
+    to_nodes: Vec<(Node, Instruction)>,
     /// Nothing waits for these, so those of all layers can run together at the end.
     to_weights: Vec<Instruction>,
+}
+
+/// Makes the parts add up in one place. The first starts the sum, and the last finishes it.
+fn sum_up<'a>(parts: impl Iterator<Item = &'a mut Instruction>, start: Start, finish: Finish) {
+    let (mut parts, mut start) = (parts.peekable(), Some(start));
+    while let Some(part) = parts.next() {
+        part.start = start.take().unwrap_or(Start::Out);
+        part.finish = if parts.peek().is_none() { finish } else { Finish::AsItIs };
+    }
 }
 
 impl Program {
     pub fn new(architecture: &Architecture, samples: usize) -> Self {
         let weight_count = architecture.weight_count();
-        let mut starts = vec![4 * weight_count];
-        for layer in &architecture.layers {
-            starts.push(starts[starts.len() - 1] + layer.shape.positions * samples * layer.shape.channels);
-        }
-        let mut program = Self { forward: Vec::new(), backward: Vec::new(), weight_count, starts };
+        let stride = weight_count.next_multiple_of(LINE);
+        let mut end = 4 * stride;
+        let [gradients, values] = [(); 2].map(|()| {
+            let place = |size: usize| {
+                let start = end;
+                end += size.next_multiple_of(LINE);
+                start..start + size
+            };
+            architecture
+                .layers
+                .iter()
+                .map(|layer| layer.shape.positions * samples * layer.shape.channels)
+                .map(place)
+                .collect()
+        });
+        let (forward, backward) = (Vec::new(), Vec::new());
+        let mut program =
+            Self { forward, backward, weight_count, stride, gradients, values, rates: end, memory_size: end + LINE };
+
+        let hidden = || (architecture.inputs..architecture.layers.len()).map(Node);
         let (mut layers, mut bias) = (Vec::new(), 0);
-        for node in (architecture.inputs..architecture.layers.len()).map(Node) {
+        for node in hidden() {
             layers.push(program.add_layer(architecture, node, bias, samples));
             bias += (1 + architecture.fan_in(&architecture.layers[node.0])) * architecture.shape(node).channels;
         }
-        let summed = program.weight_gradients().start..program.gradient(architecture.output()).start;
-        program.backward.push(Instruction::zero(summed));
-        program.backward.extend(layers.iter().rev().flat_map(|layer| &layer.to_nodes));
-        program.backward.extend(layers.iter().flat_map(|layer| &layer.to_weights));
+        let mut to_nodes: Vec<_> = layers.iter().rev().flat_map(|layer| layer.to_nodes.clone()).collect();
+        to_nodes.retain(|(node, _)| node.0 >= architecture.inputs);
+        for node in hidden() {
+            let parts = to_nodes.iter_mut().filter(|part| part.0 == node).map(|part| &mut part.1);
+            let gated = architecture.layers[node.0].relu.then(|| Finish::ReluBack(program.values(node).start));
+            sum_up(parts, Start::Zero, gated.unwrap_or(Finish::AsItIs));
+        }
+        program.backward.extend(to_nodes.into_iter().map(|part| part.1));
+        program.backward.extend(layers.into_iter().flat_map(|layer| layer.to_weights));
         program
     }
 
     fn add_layer(&mut self, architecture: &Architecture, node: Node, bias: usize, samples: usize) -> Backward {
         let layer = &architecture.layers[node.0];
         let (rows, columns) = (layer.shape.positions * samples, layer.shape.channels);
-        let (out, slope, to_gradient) =
-            (self.values(node).start, self.gradient(node).start, self.weight_gradients().start);
-        let is_input = |node: Node| node.0 < architecture.inputs;
-        let residual = layer.residual.map_or(0..0, |residual| self.values(residual));
-        self.forward.push(Instruction::new(Kind::Start, out, [rows, columns, residual.len()], bias, residual.start));
+        let (slopes, to_gradient) = (self.gradient(node), self.weight_gradients().start);
+        let (mut forward, Backward { mut to_nodes, mut to_weights }) = (Vec::new(), Backward::default());
+        to_weights.push(Instruction::new(Kind::Fold, to_gradient + bias, [1, columns, rows], slopes.start, 0));
+        if let Some(source) = layer.residual {
+            let to = self.gradient(source);
+            let size = [1, to.len(), slopes.len() / to.len()];
+            to_nodes.push((source, Instruction::new(Kind::Fold, to.start, size, slopes.start, 0)));
+        }
 
-        let Backward { mut to_nodes, mut to_weights } = Backward::default();
-        to_nodes.extend(layer.relu.then(|| Instruction::new(Kind::ReluBack, slope, [rows, columns, 0], out, 0)));
-        to_weights.push(Instruction::new(Kind::Fold, to_gradient + bias, [1, columns, rows], slope, 0));
-        if let Some(source) = layer.residual.filter(|&source| !is_input(source)) {
-            let size = [1, residual.len(), rows * columns / residual.len()];
-            to_nodes.push(Instruction::new(Kind::Fold, self.gradient(source).start, size, slope, 0));
-        }
         let mut matrix = bias + columns;
-        for &tap in &layer.taps {
-            let (covered, depth) = (architecture.covered(layer, tap), architecture.shape(tap.source).channels);
-            let (rows, own) = (covered.len() * samples, covered.start * samples * columns);
-            let read = covered.start.saturating_add_signed(tap.shift) * samples * depth;
-            let (source, slopes) = (self.values(tap.source).start + read, [slope + own, columns, 1]);
-            if rows > 0 {
-                let (product, to_source) = (Instruction::product, self.gradient(tap.source).start + read);
-                self.forward.push(product(out + own, [rows, columns, depth], [source, depth, 1], [matrix, columns, 1]));
-                to_weights.push(product(to_gradient + matrix, [depth, columns, rows], [source, 1, depth], slopes));
-                let back = product(to_source, [rows, depth, columns], slopes, [matrix, 1, columns]);
-                to_nodes.extend((!is_input(tap.source)).then_some(back));
+        for run in layer.taps.chunk_by(|a, b| a.source == b.source && a.shift + 1 == b.shift) {
+            let source = run[0].source;
+            let (values, depth) = (self.values(source), architecture.shape(source).channels);
+            // Going back, each tap reads the position before the last one's.
+            let taps = |within: &Range<usize>, position: isize| Taps {
+                count: run.len(),
+                left: [run[0].shift * position, position],
+                right: depth * columns,
+                within: within.clone(),
+            };
+            let size = [rows, columns, depth];
+            let ahead =
+                Instruction::product(self.values(node).start, size, [values.start, depth, 1], [matrix, columns, 1]);
+            forward.push(Instruction { taps: taps(&values, (samples * depth) as isize), ..ahead });
+            let size = [values.len() / depth, depth, columns];
+            let back = Instruction::product(
+                self.gradient(source).start,
+                size,
+                [slopes.start, columns, 1],
+                [matrix, 1, columns],
+            );
+            to_nodes.push((source, Instruction { taps: taps(&slopes, -((samples * columns) as isize)), ..back }));
+
+            for &tap in run {
+                let covered = architecture.covered(layer, tap);
+                let read = values.start + covered.start.saturating_add_signed(tap.shift) * samples * depth;
+                let own = [slopes.start + covered.start * samples * columns, columns, 1];
+                if !covered.is_empty() {
+                    let size = [depth, columns, covered.len() * samples];
+                    to_weights.push(Instruction::product(to_gradient + matrix, size, [read, 1, depth], own));
+                }
+                matrix += depth * columns;
             }
-            matrix += depth * columns;
         }
-        self.forward.extend(layer.relu.then(|| Instruction::new(Kind::Relu, out, [rows, columns, 0], 0, 0)));
+        let start = Start::Bias { bias, residual: layer.residual.map_or(0..0, |residual| self.values(residual)) };
+        sum_up(forward.iter_mut(), start, if layer.relu { Finish::Relu } else { Finish::AsItIs });
+        self.forward.extend(forward);
         Backward { to_nodes, to_weights }
     }
 
     pub fn adam(&self, weights: Range<usize>) -> Instruction {
-        Instruction::new(Kind::Adam, weights.start, [1, weights.len(), self.weight_count], 0, self.rates() + 1).with([
+        Instruction::new(Kind::Adam, weights.start, [1, weights.len(), self.stride], 0, self.rates + 1).with([
             MEAN_DECAY,
             SQUARE_DECAY,
             EPSILON,
@@ -91,25 +148,14 @@ impl Program {
     }
 
     pub fn weight_gradients(&self) -> Range<usize> {
-        3 * self.weight_count..4 * self.weight_count
+        3 * self.stride..3 * self.stride + self.weight_count
     }
 
     pub fn gradient(&self, node: Node) -> Range<usize> {
-        self.starts[node.0]..self.starts[node.0 + 1]
+        self.gradients[node.0].clone()
     }
 
     pub fn values(&self, node: Node) -> Range<usize> {
-        let shift = self.starts[self.starts.len() - 1] - self.starts[0];
-        self.starts[node.0] + shift..self.starts[node.0 + 1] + shift
-    }
-
-    /// The place of the step's rate, which Adam's corrected one follows.
-    pub fn rates(&self) -> usize {
-        self.values(Node(self.starts.len() - 2)).end
-    }
-
-    /// In whole lines of 128 bytes, so that the next network's memory starts on one.
-    pub fn memory_size(&self) -> usize {
-        (self.rates() + 2).next_multiple_of(32)
+        self.values[node.0].clone()
     }
 }
