@@ -1,6 +1,5 @@
 # Short names for everyday commands. docs/development.md says what each needs.
 TRACES ?= ../shared/data
-PEERS ?= ../shared/yardstick
 PYTHON ?= python3
 SEED ?= 1
 GPU_TESTS := nn::tests forecast::tests::gradients forecast::fleet::gpu
@@ -33,7 +32,7 @@ demo:
 	cargo run --release --locked --example demo
 
 bench: build target/pretrain
-	$(PYTHON) benches/speed.py $(BINARY) target/pretrain $(PEERS)
+	$(PYTHON) benches/speed.py $(BINARY) target/pretrain
 
 accuracy: build
 	$(PYTHON) benches/accuracy.py $(BINARY) $(TRACES)
@@ -63,7 +62,7 @@ gpu-build:
 
 gpu-check:
 	target/gpu/tests $(GPU_TESTS)
-	$(PYTHON) benches/gpu.py target/gpu/vmforecast $(PEERS)
+	$(PYTHON) benches/gpu.py target/gpu/vmforecast
 
 pretrain: build target/pretrain
 	$(BINARY) pretrain target/pretrain --out src/forecast/fleet/pretrained.safetensors

@@ -1,8 +1,7 @@
-"""Times training on a GPU beside the CPU and the peers: gpu.py BINARY PEERS [VMS STEPS PEER_DEVICE]
+"""Times training on a GPU beside the CPU and the peers: gpu.py BINARY [VMS STEPS PEER_DEVICE]
 
-It needs only Python. The peers are timed too if PEERS has train_peer.py and prototype.py, and this
-Python has their libraries. Fleet takes four times STEPS. The last three arguments are for trying the script
-without a GPU.
+It needs only Python. The peers are timed too if this Python has torch and jax. Fleet takes four times STEPS.
+The last three arguments are for trying the script without a GPU.
 """
 
 import math
@@ -13,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-BINARY, PEERS, *REST = sys.argv[1:]
+BINARY, *REST = sys.argv[1:]
+HERE = Path(__file__).parent
 VMS, STEPS, PEER_DEVICE = (int(REST[0]), int(REST[1]), REST[2]) if REST else (1000, 500, "cuda")
 LONGEST_PEER = 90
 
@@ -32,7 +32,9 @@ def write_fleet(folder: Path) -> None:
 def train(folder: Path, flags: str) -> float:
     """The whole command, with reading, validation and saving."""
     started = time.perf_counter()
-    subprocess.run([BINARY, "train", folder, "--out", "/dev/null", *flags.split()], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [BINARY, "train", folder, "--out", "/dev/null", *flags.split()], check=True, stdout=subprocess.DEVNULL
+    )
     return time.perf_counter() - started
 
 
@@ -62,10 +64,10 @@ with tempfile.TemporaryDirectory() as name:
         print(f"{method}, {VMS} VMs: {whole:.1f} s on the GPU, and {bare:.1f} s with one step", flush=True)
         ours[method] = whole
     per_vm, fleet = ours.values()
-    peer("fleet in PyTorch", f"{Path(__file__).parent}/fleet_peer.py {PEERS} {PEER_DEVICE} {VMS}", 8 * STEPS, fleet)
+    peer("fleet in PyTorch", f"{HERE}/fleet_peer.py {PEER_DEVICE} {VMS}", 8 * STEPS, fleet)
     for engine in ("torch", "jax", "torch-compile"):
         flags = f"{engine} --device {PEER_DEVICE} --models {2 * VMS} --batch 64 --steps 50"
-        peer(f"per-vm in {engine}", f"{PEERS}/train_peer.py {flags}", STEPS * 2 * VMS / 1000, per_vm)
+        peer(f"per-vm in {engine}", f"{HERE}/per_vm_peer.py {flags}", STEPS * 2 * VMS / 1000, per_vm)
     for method, steps in methods.items():
         on_cpu = train(folder, f"--method {method} --device cpu --steps {steps}")
         print(f"{method}: {on_cpu:.1f} s on the CPU ({on_cpu / ours[method]:.2f}x the GPU's)", flush=True)

@@ -8,9 +8,10 @@ use std::time::Instant;
 use serde_json::json;
 use vmforecast::api::{Plan, Spec};
 use vmforecast::forecast::{Method, Model, Settings, Workplace, dependence, mic, per_vm_architecture};
+use vmforecast::history::example;
 use vmforecast::history::{History, Load, Span};
 use vmforecast::source::files::{Files, Hints};
-use vmforecast::source::{Reading, example, prometheus};
+use vmforecast::source::{Reading, prometheus};
 
 /// The fastest of a few runs, in seconds.
 fn time<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {

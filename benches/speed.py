@@ -1,6 +1,6 @@
-"""Times vmforecast beside its peers, in one run: speed.py BINARY CSV_FOLDER PEERS [PART...]
+"""Times vmforecast beside its peers, in one run: speed.py BINARY CSV_FOLDER [PART...]
 
-PEERS is a folder with train_peer.py. This Python needs torch, jax and chronos-forecasting, and
+This Python needs torch, jax and chronos-forecasting, and
 MINEPY_PYTHON names one with minepy. Everything but the fleet runs is pinned to one core.
 """
 
@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-BINARY, FOLDER, PEERS, *CHOSEN = sys.argv[1:]
+BINARY, FOLDER, *CHOSEN = sys.argv[1:]
 ONE_CORE = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 # Files that cover the whole month, so that every VM is alive at the end.
 FILES = [str(file) for file in sorted(Path(FOLDER).glob("*.csv")) if file.read_bytes().count(b"\n") > 8000]
@@ -72,7 +72,9 @@ def parts() -> None:
         share = ours["flops_per_sample"] * batch / step / ours["peak_flops"]
         print(f"Batch {batch}: {step * 1000:.3f} ms a step, {share:.0%} of the peak")
         for peer in ("torch", "torch-compile", "jax"):
-            output = run(*ONE_CORE, sys.executable, f"{PEERS}/train_peer.py", peer, f"--batch={batch}").output
+            output = run(
+                *ONE_CORE, sys.executable, f"{Path(__file__).parent}/per_vm_peer.py", peer, f"--batch={batch}"
+            ).output
             theirs = float(re.findall(r"[0-9.]+", output)[-1])
             print(f"  {peer}: {theirs:.3f} ms, {theirs / step / 1000:.2f}x ours")
     for loads, share in ours["phi_share"].items():

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use vmforecast::api::Status;
 use vmforecast::api::status::{FindingReason, Source};
 use vmforecast::history::Span;
-use vmforecast::source::example;
+use vmforecast::history::example;
 
 /// A folder with `fleet.csv`: two days of two VMs, one of them with an awkward name.
 struct Desk(TempDir);
@@ -123,6 +123,15 @@ fn a_bad_vm_and_a_short_history_are_reported_and_still_forecast() {
     assert!(code == 0 && errors.contains("skipped broken") && errors.contains("using --method pretrained"), "{errors}");
     let vms = serde_json::from_str::<Status>(&output).unwrap().forecast.unwrap().vms;
     assert_eq!(vms.iter().map(|vm| vm.source).collect::<Vec<_>>(), [Source::Pretrained; 2]);
+    assert!(desk.output("forecast fleet.csv --history 1h --method per-vm -o csv").ends_with(",Baseline,last-value\n"));
+}
+
+#[test]
+fn the_total_of_one_vm_is_that_vm() {
+    let desk = Desk::new();
+    desk.write("one.csv", &desk.read("fleet.csv").lines().take(400).collect::<Vec<_>>().join("\n"));
+    let forecast = desk.status("forecast one.csv --method pretrained").forecast.unwrap();
+    assert_eq!(forecast.total["cpu"].p90, forecast.vms[0].loads["cpu"].p90);
 }
 
 #[test]
@@ -160,6 +169,8 @@ fn bad_input_names_its_cause_and_harms_no_file() {
         ("forecast absent.csv", "absent.csv: No such file"),
         ("forecast fleet.csv --delta 1.5", "at least 0 and below 1"),
         ("forecast fleet.csv --step 1h --horizon 5m", "horizon must be at least one step"),
+        ("forecast fleet.csv --plot plot.png", "writes SVG"),
+        ("forecast", "--example"),
         ("forecast fleet.csv --horizon 90", "not a duration"),
         ("forecast fleet.csv --loads cpu,disk", "no column for the load disk"),
         ("forecast fleet.csv -f typo.yaml", "there is no field spec.windowsize"),

@@ -18,7 +18,7 @@ pub use publish::{model_status, publish, rounded};
 pub use spec::{VmLoadForecaster, VmLoadForecasterSpec as Spec};
 pub use status::Status;
 
-/// A Secret is read only if it has this label, with the value `true`.
+/// A Secret is used only if it has this label, with the value `true`.
 pub const CREDENTIALS_LABEL: &str = "vmforecast.io/credentials";
 
 /// Setting this annotation to a new value starts a training Job.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Spec;
 use super::spec::{self, LoadSpec};
-use crate::forecast::{Method, Settings, Trial};
+use crate::forecast::{Experiment, Method, Settings};
 use crate::history::{Load, Span};
 use crate::source::prometheus::{Exporter, LoadQuery, Preset, Selection};
 
@@ -85,7 +85,7 @@ impl Plan {
             seed: spec.training.seed,
             steps: None,
             batch_size: None,
-            trial: Trial::default(),
+            experiment: Experiment::default(),
         };
         Ok(Self {
             settings,

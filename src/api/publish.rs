@@ -115,14 +115,14 @@ pub fn model_status(model: &Model) -> ModelStatus {
         Method::Fleet => (spec::Method::Fleet, "pinball loss as a ratio to the last value's"),
         Method::PerVm => (spec::Method::PerVm, "RMSE in standard deviations"),
     };
-    let lone = match settings.trial.only {
+    let lone = match settings.experiment.only {
         Some(_) => "--only was given",
         None if settings.delta > 0.0 => "SFE needs two loads",
         None => "delta is 0",
     };
     ModelStatus {
         method,
-        variant: validation.variant().into(),
+        variant: settings.experiment.only.unwrap_or(validation.variant()).into(),
         outcome: match outcome {
             forecast::Outcome::Replaced => Outcome::Replaced,
             forecast::Outcome::KeptPrevious => Outcome::KeptPrevious,

@@ -46,8 +46,8 @@ pub struct Backtest {
 impl Backtest {
     pub fn run(self) -> Result<()> {
         let out = self.forecasts.as_deref().map(|path| self.input.output(path)).transpose()?;
-        let (report, device) =
-            (self.report.as_deref().map(|path| self.input.output(path)).transpose()?, self.training.device()?);
+        let report = self.report.as_deref().map(|path| self.input.output(path)).transpose()?;
+        let device = self.training.device()?;
         let Loaded { history, plan, method, .. } = self.input.load(Extent::Beyond(self.train))?;
         self.replay.check(&history)?;
         let (ticks, horizon) = (history.ticks().unwrap_or_default(), plan.settings.horizon);
@@ -55,8 +55,11 @@ impl Backtest {
         // One more than the horizon, so that the origins don't all fall on one minute of the hour.
         let stride = self.stride.map_or(horizon + 1, NonZeroUsize::get);
         // A series that is still alive must have its newest sample in view.
-        let memory =
-            self.input.history.map_or(usize::MAX, |span| history.grid.steps_in(span).max(MISSED_STEPS as usize + 1));
+        let memory = self
+            .input
+            .settings
+            .history
+            .map_or(usize::MAX, |span| history.grid.steps_in(span).max(MISSED_STEPS as usize + 1));
         let backtest = forecast::Backtest { memory, ..forecast::Backtest::new(&history, first, stride, horizon) };
         let held = plan.step.times(ticks.end - ticks.start);
         ensure!(
@@ -73,11 +76,13 @@ impl Backtest {
         let mut known = history.clone();
         known.keep((first + 1).saturating_sub_unsigned(memory as u64)..first + 1);
         let mut rows = out.as_ref().map(|out| Rows::new(&out.file, plan.step)).transpose()?;
-        let (mut scores, mut replay, mut totals, total) = (Vec::new(), None, Vec::new(), history.summed());
+        let total = history.summed();
+        let (mut scores, mut replay, mut totals) = (Vec::new(), None, Vec::new());
         for method in if self.method.is_empty() { vec![method] } else { self.method } {
-            let (start, name) = (Instant::now(), method.name());
-            let ready = method.prepare_or_stand_in(&known, &self.training.settings(&plan), &device)?;
-            let (trained, bar, mut written) = (start.elapsed(), Bar::new("Forecasting"), Ok(()));
+            let start = Instant::now();
+            let (method, ready) = method.prepare_or_stand_in(&known, &self.training.settings(&plan), &device)?;
+            let (name, trained) = (method.name(), start.elapsed());
+            let (bar, mut written) = (Bar::new("Forecasting"), Ok(()));
             bar.0.set_length((history.vms.len() * history.loads.len() * backtest.origins.len()) as u64);
             let scored = backtest.run(ready.forecaster(), |BacktestRow { vm, load, origin, prediction }| {
                 bar.0.inc(1);

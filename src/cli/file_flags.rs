@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::pair;
 use crate::history::Load;
-use crate::source::files::{DateOrder, Hints, Unit};
+use crate::source::files::{DateOrder, Hints, Unit, zone_named};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Columns {
@@ -32,7 +32,7 @@ enum Mark {
 #[derive(Args)]
 #[command(next_help_heading = "Files that need explaining")]
 pub struct FileFlags {
-    /// The column of the times
+    /// The column of the times, or DATE,CLOCK for two
     #[arg(long, value_name = "HEADER")]
     time_column: Option<String>,
     /// The column of the VMs' names, or their label in a saved reply
@@ -60,7 +60,7 @@ pub struct FileFlags {
     #[arg(long, value_name = "ORDER")]
     date_order: Option<Order>,
     /// For times without an offset, such as Europe/Berlin [default: UTC]
-    #[arg(long, value_name = "ZONE", value_parser = |name: &str| TimeZone::get(name))]
+    #[arg(long, value_name = "ZONE", value_parser = |name: &str| zone_named(name).ok_or("write it as Europe/Berlin, UTC or +02:00"), allow_hyphen_values = true)]
     time_zone: Option<TimeZone>,
     /// For numbers such as 1,234
     #[arg(long, value_name = "MARK")]

@@ -8,12 +8,11 @@ use clap::{Args, ValueEnum};
 
 use super::input::{Extent, Input, Loaded};
 use super::method::{Method, Ready};
-use super::output::draw;
+use super::plot::Plot;
 use super::print;
 use super::training::Training;
 use crate::api::{self, Status};
 use crate::forecast::{self, Model, Outlook, Settings};
-use crate::report::plot::Canvas;
 use crate::report::{Rows, plot, table};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -51,7 +50,7 @@ fn read_model(path: &Path) -> Result<Model> {
 
 impl Forecast {
     pub fn run(self) -> Result<()> {
-        let svg = self.input.plot_file(self.plot.as_deref())?;
+        let plot = self.plot.as_deref().map(|path| Plot::open(path, &self.input)).transpose()?;
         let device = self.training.device()?;
         let saved = self.model.as_deref().map(read_model).transpose()?;
         let Loaded { history, findings, plan, method } =
@@ -68,20 +67,15 @@ impl Forecast {
                 )
             }
             None => {
-                let method = self.method.unwrap_or(method);
-                (method, method.prepare_or_stand_in(&history, &self.training.settings(&plan), &device)?)
+                self.method.unwrap_or(method).prepare_or_stand_in(&history, &self.training.settings(&plan), &device)?
             }
         };
         let outlook = Outlook::new(&history, ready.forecaster(), plan.settings.horizon)?;
-        let status =
-            api::publish(&history, &outlook.context("there is no sample to forecast from")?, ready.model(), &plan);
+        let status = outlook.map(|outlook| api::publish(&history, &outlook, ready.model(), &plan)).unwrap_or_default();
         let status = Status { skipped: findings.skipped, warnings: findings.warnings, ..status };
         let forecast = status.forecast.as_ref().context("there is no sample to forecast from")?;
 
-        let in_terminal = self.plot.is_some() && svg.is_none();
-        if let Some(svg) = svg {
-            svg.finish(plot::forecast(&history, forecast, Canvas::Svg).as_bytes())?;
-        }
+        let after = plot.map(|plot| plot.draw(|canvas| plot::forecast(&history, forecast, canvas))).transpose()?;
         match self.output {
             Format::Table => {
                 let model = status.model.as_ref().map(|model| table::model(model) + "\n\n").unwrap_or_default();
@@ -106,13 +100,7 @@ impl Forecast {
                 rows.finish()?;
             }
         }
-        if in_terminal {
-            draw(
-                |columns| plot::forecast(&history, forecast, Canvas::Terminal(columns)),
-                self.output == Format::Table,
-            )?;
-        }
-        Ok(())
+        after.map_or(Ok(()), |drawn| drawn.show(self.output == Format::Table))
     }
 }
 

@@ -1,31 +1,33 @@
-//! Where the history comes from, and the settings from a manifest and the flags.
+//! Where the history comes from.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
+use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use serde::Deserialize;
 use url::Url;
 
 use super::connection::Connection;
 use super::file_flags::FileFlags;
 use super::progress::Bar;
+use super::settings::SettingFlags;
 use super::{Output, tell};
-use crate::api::spec::{Exporter, LoadSpec};
+use crate::api::spec::LoadSpec;
+use crate::api::status::FindingReason;
 use crate::api::{Findings, Plan, Spec};
 use crate::forecast::Summary;
-use crate::history::{History, Load, Span};
+use crate::history::{History, Load, Span, example};
 use crate::source::files::Files;
-use crate::source::prometheus::{Feed, Pool};
-use crate::source::{MOST_VALUES, Reading, example};
+use crate::source::prometheus::{Clients, Feed};
+use crate::source::{MOST_VALUES, Reading};
 
 const SHOWN_FINDINGS: usize = 20;
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(["paths", "prometheus", "example", "manifest"])))]
 pub struct Input {
     /// Tables such as timestamp,vm,cpu,memory or saved Prometheus replies: files, folders, gzip, or - for standard input
-    #[arg(value_name = "SOURCE", required_unless_present_any = ["prometheus", "example", "manifest"])]
+    #[arg(value_name = "SOURCE")]
     paths: Vec<PathBuf>,
     /// Read from this Prometheus
     #[arg(long, value_name = "URL", conflicts_with = "paths", help_heading = "Source")]
@@ -37,42 +39,8 @@ pub struct Input {
     #[arg(long, value_name = "TIME", conflicts_with_all = ["paths", "example"], help_heading = "Source")]
     until: Option<Timestamp>,
 
-    /// Take the settings from a VmLoadForecaster; flags override it
-    #[arg(short = 'f', long, value_name = "FILE", help_heading = "Settings")]
-    manifest: Option<PathBuf>,
-    /// The exporter to read from Prometheus [default: NodeExporter]
-    #[arg(long, value_parser = exporter, value_name = "NAME", help_heading = "Settings")]
-    exporter: Option<Exporter>,
-    /// A Prometheus label that the VMs' series must have; may be repeated
-    #[arg(long, value_parser = super::pair, value_name = "LABEL=VALUE", help_heading = "Settings")]
-    match_label: Vec<(String, String)>,
-    /// The loads to forecast [default: every column of a file; cpu,memory from Prometheus]
-    #[arg(long, value_delimiter = ',', value_name = "NAMES", help_heading = "Settings")]
-    loads: Option<Vec<String>>,
-    /// The time between samples, from 15s to 1h [default: a file's own; 5m from Prometheus]
-    #[arg(long, value_name = "DURATION", help_heading = "Settings")]
-    step: Option<Span>,
-    /// How far ahead to forecast, up to 288 steps [default: 1h]
-    #[arg(long, value_name = "DURATION", help_heading = "Settings")]
-    horizon: Option<Span>,
-    /// How much of the past a forecast uses [default: 14d; in a backtest, all]
-    #[arg(long, value_name = "DURATION", help_heading = "Settings")]
-    pub history: Option<Span>,
-    /// How far past the next forecast the peak looks [default: 15m]
-    #[arg(long, value_name = "DURATION", help_heading = "Settings")]
-    lead_time: Option<Span>,
-    /// The quantile behind the peak, from 0.5 to 0.99 [default: 0.9]
-    #[arg(long, allow_negative_numbers = true, help_heading = "Settings")]
-    quantile: Option<f64>,
-    /// Steps in a sample's window, from 2 to 64 [default: 8]
-    #[arg(long, value_name = "STEPS", help_heading = "Settings")]
-    window_size: Option<i32>,
-    /// The share of the samples that SFE replaces [default: 0.1]
-    #[arg(long, allow_negative_numbers = true, help_heading = "Settings")]
-    delta: Option<f64>,
-    /// The same seed and data give the same model [default: 0]
-    #[arg(long, allow_negative_numbers = true, help_heading = "Settings")]
-    seed: Option<i64>,
+    #[command(flatten)]
+    pub settings: SettingFlags,
     #[command(flatten)]
     file_flags: FileFlags,
     #[command(flatten)]
@@ -100,35 +68,19 @@ impl Input {
     /// Opens a file for a result, unless it is one of those that are read.
     pub fn output<'a>(&self, path: &'a Path) -> Result<Output<'a>> {
         let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-        let is_read = real(path)
-            .is_some_and(|own| self.paths.iter().chain(&self.manifest).any(|read| real(read).as_ref() == Some(&own)));
+        let is_read = real(path).is_some_and(|own| {
+            self.paths.iter().chain(&self.settings.manifest).any(|read| real(read).as_ref() == Some(&own))
+        });
         ensure!(!is_read, "{} is also being read; write to another file", path.display());
         Output::open(if path == "-" { Path::new("/dev/stdout") } else { path })
     }
 
-    /// Opens the file that `--plot` names. There is none for `-`, which draws in the terminal.
-    pub fn plot_file<'a>(&self, plot: Option<&'a Path>) -> Result<Option<Output<'a>>> {
-        plot.filter(|path| *path != "-").map(|path| self.output(path)).transpose()
-    }
-
     pub fn load(&self, extent: Extent) -> Result<Loaded> {
-        let mut spec = self.manifest.as_deref().map_or_else(|| Ok(Spec::default()), read_manifest)?;
-        let mut chosen_loads = self.manifest.is_some();
-        match extent {
-            Extent::Recent(Some(model)) => {
-                spec.step = Some(model.grid.step.to_string());
-                spec.horizon = Some(model.grid.step.times(model.settings.horizon as i64).to_string());
-                spec.window_size = model.settings.window as i32;
-                let own = |load: &Load| LoadSpec { min: Some(load.min), max: load.max, ..LoadSpec::named(&load.name) };
-                spec.loads = if chosen_loads { spec.loads } else { model.loads.iter().map(own).collect() };
-                chosen_loads = true;
-            }
-            Extent::Recent(None) | Extent::Whole | Extent::Beyond(_) => {}
-        }
-        self.apply_flags(&mut spec);
+        let model = if let Extent::Recent(model) = extent { model } else { None };
+        let mut spec = self.settings.spec(model)?;
         if let Extent::Beyond(span) = extent {
             ensure!(
-                span.min(self.history.unwrap_or(span)).seconds() > 0,
+                span.min(self.settings.history.unwrap_or(span)).seconds() > 0,
                 "--train and --history must be longer than 0s"
             );
             spec.history = Span::from_seconds(span.seconds() + 7 * 86_400).min(Span::from_days(400)).into();
@@ -148,34 +100,20 @@ impl Input {
             let plan = Plan::new(&spec)?;
             (self.read_prometheus(&spec, &plan)?, plan)
         } else {
-            self.read_files(spec.clone(), chosen_loads || self.loads.is_some())?
+            self.read_files(spec.clone(), model.is_some() || self.settings.names_the_loads())?
         };
 
         // Before the cut, so that a VM that ended long ago is still reported.
-        let findings = Findings::of(&reading, &plan.selection.names);
-        if matches!((extent, self.history), (Extent::Recent(_), _) | (Extent::Whole, Some(_))) {
+        let mut findings = Findings::of(&reading, &plan.selection.names);
+        // Only a forecast from the end has no use for such a VM.
+        if !matches!(extent, Extent::Recent(_)) {
+            findings.skipped.retain(|finding| finding.reason != FindingReason::NoRecentSamples);
+        }
+        if matches!((extent, self.settings.history), (Extent::Recent(_), _) | (Extent::Whole, Some(_))) {
             reading.history.keep_last(plan.history);
         }
         describe(&reading, &findings)?;
         Ok(Loaded { history: reading.history, findings, plan, method: spec.method.into() })
-    }
-
-    fn apply_flags(&self, spec: &mut Spec) {
-        if let Some(names) = &self.loads {
-            let load =
-                |name: &String| spec.loads.iter().find(|load| load.name.eq_ignore_ascii_case(name.trim())).cloned();
-            spec.loads = names.iter().map(|name| load(name).unwrap_or_else(|| LoadSpec::named(name.trim()))).collect();
-        }
-        spec.targets.exporter = self.exporter.unwrap_or(spec.targets.exporter);
-        spec.targets.match_labels.extend(self.match_label.clone());
-        spec.step = self.step.map(Into::into).or(spec.step.take());
-        spec.horizon = self.horizon.map(Into::into).or(spec.horizon.take());
-        spec.history = self.history.map_or(spec.history.clone(), Into::into);
-        spec.lead_time = self.lead_time.map_or(spec.lead_time.clone(), Into::into);
-        spec.quantile = self.quantile.unwrap_or(spec.quantile);
-        spec.window_size = self.window_size.unwrap_or(spec.window_size);
-        spec.delta = self.delta.unwrap_or(spec.delta);
-        spec.training.seed = self.seed.unwrap_or(spec.training.seed);
     }
 
     fn read_files(&self, mut spec: Spec, chosen_loads: bool) -> Result<(Reading, Plan)> {
@@ -204,7 +142,7 @@ impl Input {
         let url = self.prometheus.clone().or(from_manifest);
         let url = url.context("the manifest names no Prometheus; pass --prometheus URL, or CSV files")?;
         ensure!(["http", "https"].contains(&url.scheme()), "the URL of Prometheus must start with http:// or https://");
-        let client = Pool::default().client(&url, &self.connection.credentials(&spec.prometheus)?)?;
+        let client = Clients::default().client(&url, &self.connection.credentials(&spec.prometheus)?)?;
         let mut feed = Feed::new(plan.selection.clone(), plan.step, plan.history, plan.delay, MOST_VALUES);
         let bar = Bar::new("Reading");
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -221,31 +159,6 @@ impl Input {
             Ok(feed.into_reading())
         })
     }
-}
-
-fn exporter(text: &str) -> Result<Exporter, String> {
-    use Exporter::*;
-    let all = [NodeExporter, WindowsExporter, KubeVirt, Libvirt, VMware, Proxmox, CAdvisor];
-    let meant = |exporter: &Exporter| format!("{exporter:?}").eq_ignore_ascii_case(&text.replace(['-', '_'], ""));
-    all.into_iter().find(meant).ok_or_else(|| format!("it must be one of {all:?}"))
-}
-
-/// The spec of the one forecaster among a file's documents.
-fn read_manifest(path: &Path) -> Result<Spec> {
-    let read = || {
-        let text = std::fs::read_to_string(path)?;
-        let documents = serde_yaml::Deserializer::from_str(&text).map(serde_json::Value::deserialize);
-        let mut documents = documents.collect::<Result<Vec<_>, _>>()?;
-        documents.retain(|document| document["kind"] == "VmLoadForecaster");
-        let [forecaster] = &documents[..] else {
-            bail!("it must hold one VmLoadForecaster, and holds {}", documents.len())
-        };
-        let mut unknown = Vec::new();
-        let spec = serde_ignored::deserialize(&forecaster["spec"], |field| unknown.push(format!("spec.{field}")))?;
-        ensure!(unknown.is_empty(), "there is no field {}", unknown.join(" or "));
-        Ok(spec)
-    };
-    read().with_context(|| path.display().to_string())
 }
 
 /// Says what was read and what was left out. Fails if nothing is left.

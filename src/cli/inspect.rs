@@ -8,11 +8,10 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::input::{Extent, Input, Loaded};
-use super::output::draw;
+use super::plot::Plot;
 use super::print;
 use crate::forecast::{Dependence, MIC_WINDOW, Statistics};
-use crate::report::plot::{self, Canvas};
-use crate::report::table;
+use crate::report::{plot, table};
 
 const SHOWN_VMS: usize = 20;
 
@@ -37,7 +36,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
-        let svg = self.input.plot_file(self.plot.as_deref())?;
+        let plot = self.plot.as_deref().map(|path| Plot::open(path, &self.input)).transpose()?;
         let Loaded { history, findings, .. } = self.input.load(Extent::Whole)?;
         let by_load = |vms: &[&Vec<_>]| -> Vec<(&str, Statistics)> {
             let loads = history.loads.iter().enumerate();
@@ -50,6 +49,7 @@ impl Inspect {
         let pairs = Dependence::all(&history);
         ensure!(self.plot.is_none() || !pairs.is_empty(), "there is nothing to plot: {}", table::dependence(&pairs));
 
+        let after = plot.map(|plot| plot.draw(|canvas| plot::dependence(&pairs, canvas))).transpose()?;
         if self.output == Format::Table {
             let whole = (vms.len() > 1).then_some(("(all)", all));
             let shown = whole.iter().chain(vms.iter().take(SHOWN_VMS));
@@ -80,12 +80,6 @@ impl Inspect {
             };
             print(text.trim_end())?;
         }
-        match (svg, self.plot.is_some()) {
-            (Some(svg), _) => svg.finish(plot::dependence(&pairs, Canvas::Svg).as_bytes()),
-            (None, true) => {
-                draw(|columns| plot::dependence(&pairs, Canvas::Terminal(columns)), self.output == Format::Table)
-            }
-            (None, false) => Ok(()),
-        }
+        after.map_or(Ok(()), |drawn| drawn.show(self.output == Format::Table))
     }
 }

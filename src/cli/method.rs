@@ -100,19 +100,20 @@ impl Method {
     }
 
     /// With too little history to train on, falls back as the operator does, and says so.
+    /// Returns the method that is used.
     pub fn prepare_or_stand_in(
         self,
         history: &History,
         settings: &Settings,
         device: &Device,
-    ) -> forecast::Result<Ready> {
+    ) -> forecast::Result<(Self, Ready)> {
         match self.prepare(history, settings, device) {
             Err(error @ forecast::Error::TooLittleHistory { .. }) => {
                 let stand_in = if self == Self::Fleet { Self::Pretrained } else { Self::LastValue };
                 super::tell(format_args!("warning: {error}; using --method {}", stand_in.name()));
-                stand_in.prepare(history, settings, device)
+                Ok((stand_in, stand_in.prepare(history, settings, device)?))
             }
-            prepared => prepared,
+            prepared => Ok((self, prepared?)),
         }
     }
 }

@@ -8,10 +8,12 @@ mod input;
 mod inspect;
 mod method;
 mod output;
+mod plot;
 mod pretrain;
 mod progress;
 mod replay;
 mod serve;
+mod settings;
 mod training;
 
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! Files and drawings that a command leaves.
+//! Files that a command leaves.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use super::{print, tell};
+use super::tell;
 
 /// A file that replaces its target only once it is whole. It is opened before the work starts, so
 /// that a wrong path fails at once. Until then it has no name, so Ctrl-C leaves nothing behind.
@@ -49,15 +49,4 @@ fn is_stream(path: &Path) -> bool {
 
 fn folder(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
-}
-
-/// Shows a drawing as wide as the terminal. It must not end up inside JSON or CSV.
-pub fn draw(drawing: impl FnOnce(usize) -> String, beside_tables: bool) -> Result<()> {
-    let drawing = drawing(usize::from(console::Term::stdout().size().1).clamp(60, 120));
-    let drawing = if console::colors_enabled() { drawing.as_str().into() } else { console::strip_ansi_codes(&drawing) };
-    if beside_tables {
-        return print(format_args!("\n{drawing}"));
-    }
-    tell(drawing);
-    Ok(())
 }

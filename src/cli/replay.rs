@@ -25,6 +25,9 @@ pub struct ReplayFlags {
     /// From ordering a VM until it takes load [default: the lead time]
     #[arg(long, value_name = "DURATION")]
     boot_delay: Option<Span>,
+    /// How long the scaler waits before it scales down; the default is the HPA's
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    stabilisation: Span,
     /// The share of a VM that it uses when idle
     #[arg(long, value_name = "SHARE", default_value_t = 0.05)]
     idle_cost: f64,
@@ -75,7 +78,8 @@ impl ReplayFlags {
                 .filter(|&capacity| capacity > 0.0)
         };
         let Some(capacity) = self.vm_capacity.or_else(fitting) else { return Ok(None) };
-        let pool = Pool { capacity, target, idle, boot_delay: self.boot_delay.unwrap_or(plan.lead_time) };
+        let boot_delay = self.boot_delay.unwrap_or(plan.lead_time);
+        let pool = Pool { capacity, target, idle, boot_delay, stabilisation: self.stabilisation };
         let (quantile, peak_steps, horizon) = (plan.quantile, plan.peak_steps(), plan.settings.horizon);
         let replay = Replay { total, load, origin, pool, quantile, peak_steps, horizon, memory };
         Ok(replay.run(forecaster)?.map(|comparison| (known.loads[load].name.clone(), comparison)))

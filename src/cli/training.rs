@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
 use crate::api::Plan;
-use crate::forecast::{self, Settings, Trial, Variant};
+use crate::forecast::{self, Experiment, Settings, Variant};
 use crate::nn::Device;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -80,6 +80,11 @@ impl Training {
             Network::Enhanced => Variant::Enhanced,
         });
         let [steps, batch_size] = [self.steps, self.batch_size].map(|count| count.map(|count| count as usize));
-        Settings { steps, batch_size, trial: Trial { sfe, only, no_search: self.no_search }, ..plan.settings.clone() }
+        Settings {
+            steps,
+            batch_size,
+            experiment: Experiment { sfe, only, no_search: self.no_search },
+            ..plan.settings.clone()
+        }
     }
 }

@@ -21,8 +21,8 @@ pub struct Statistics {
     pub longest_gap: usize,
     pub mean: f64,
     pub deviation: f64,
-    pub min: f64,
-    pub max: f64,
+    pub min: f32,
+    pub max: f32,
 }
 
 impl Statistics {
@@ -41,8 +41,8 @@ impl Statistics {
             longest_gap: gaps.map(<[f32]>::len).max()?,
             mean,
             deviation,
-            min,
-            max,
+            min: min as f32,
+            max: max as f32,
         })
     }
 }

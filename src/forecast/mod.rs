@@ -19,6 +19,7 @@ mod settings;
 mod sfe;
 mod task;
 mod training;
+mod workplace;
 
 #[cfg(test)]
 mod tests;
@@ -38,10 +39,10 @@ pub use pretrain::{Pretraining, pretrain};
 pub use replay::{Comparison, Pool, Reactive, Replay, Run};
 pub use rivals::{Rival, Rivals};
 pub use score::Score;
-pub use settings::{Method, Settings, Sfe, Trial};
+pub use settings::{Experiment, Method, Settings, Sfe};
 pub use sfe::dependence;
 pub use task::Task;
-pub use training::{Progress, Shard, Workplace};
+pub use workplace::{Progress, Shard, Workplace};
 
 use crate::history::Span;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Result;
 use super::prediction::{Case, Forecaster, Prediction, Total};
-use crate::history::{History, Tick};
+use crate::history::{History, TOTAL, Tick};
 
 /// A prediction for each of the history's loads; `None` for a load with no recent sample.
 type ByLoad = Vec<Option<Prediction>>;
@@ -29,10 +29,14 @@ impl Outlook {
         let mut outlook = Self { origin, total: unknown(), vms: BTreeMap::new(), sum: total.clone() };
         for (case, prediction) in cases.iter().zip(forecaster.predict_all(&cases, horizon)?) {
             let loads = match case.subject.name {
-                "" => &mut outlook.total,
+                TOTAL => &mut outlook.total,
                 name => outlook.vms.entry(name.to_owned()).or_insert_with(unknown),
             };
             loads[case.load] = Some(prediction);
+        }
+        // The total of one VM is that VM, within its bounds.
+        if let (1, Some(vm)) = (history.vms.len(), outlook.vms.values().next()) {
+            outlook.total = vm.clone();
         }
         Ok(Some(outlook))
     }

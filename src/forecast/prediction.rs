@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use crate::history::{Grid, History, Load, Series, Tick};
+use crate::history::{Grid, History, Load, Series, TOTAL, Tick};
 
 /// The quantiles that methods predict; others are interpolated.
 pub(super) const LEVELS: [f32; 6] = [0.1, 0.5, 0.75, 0.9, 0.96, 0.99];
@@ -12,7 +12,6 @@ pub(super) const LEVELS: [f32; 6] = [0.1, 0.5, 0.75, 0.9, 0.96, 0.99];
 /// One VM, or the fleet's total.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    /// Empty for the total, as no VM's is.
     pub name: &'a str,
     pub grid: Grid,
     pub loads: &'a [Load],
@@ -38,7 +37,7 @@ impl Total {
     }
 
     pub fn subject(&self, history: &History) -> Subject<'_> {
-        Subject { name: "", grid: history.grid, loads: &self.loads, series: &self.series }
+        Subject { name: TOTAL, grid: history.grid, loads: &self.loads, series: &self.series }
     }
 
     /// The total, followed by the VMs that are alive.
@@ -101,6 +100,11 @@ impl Step {
         let clamp = |value: f32| (load.clamp(value.into()) as f32).min(f32::MAX);
         quantiles.sort_unstable_by(f32::total_cmp);
         Self { mean: clamp(mean), quantiles: quantiles.map(clamp) }
+    }
+
+    /// From the quantiles of a method's past errors; `None` unless the mean is finite.
+    pub(super) fn around(mean: f32, errors: &[f32; LEVELS.len()], load: &Load) -> Option<Self> {
+        mean.is_finite().then(|| Self::new(mean, errors.map(|error| mean + error), load))
     }
 
     /// Any quantile from 0.1 to 0.99.

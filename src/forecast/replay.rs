@@ -5,15 +5,15 @@
 
 use super::Result;
 use super::prediction::{Case, Forecaster, Subject};
-use crate::history::{History, Series, Span, Tick};
+use crate::history::{History, Series, Span, TOTAL, Tick};
 
 /// The reactive scaler's stabilisation windows to try, in minutes.
 const WINDOWS: [i64; 10] = [0, 5, 15, 30, 60, 120, 240, 480, 960, 1_440];
-/// The HPA's default, which the reactive metric beside the forecast keeps.
-const USUAL_WINDOW: Span = Span::from_minutes(5);
 /// The reactive scaler may spend this much more, so that it never loses for want of a few hours.
 const LEEWAY: f64 = 1.002;
-const MOST_STEPS: Tick = 20_000;
+const MOST_REPLAYED_STEPS: Tick = 20_000;
+/// The replay ends where the demand is unknown for longer.
+const LONGEST_GAP: Span = Span::from_days(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pool {
@@ -24,6 +24,8 @@ pub struct Pool {
     /// The share of its capacity that a VM uses when idle.
     pub idle: f64,
     pub boot_delay: Span,
+    /// How long the led scaler waits before it scales down.
+    pub stabilisation: Span,
 }
 
 /// One scaler's run, by step.
@@ -73,7 +75,14 @@ impl Replay<'_> {
     pub fn run(&self, forecaster: &dyn Forecaster) -> Result<Option<Comparison>> {
         let Some(mut seen) = self.total.vms.values().next().cloned() else { return Ok(None) };
         let recorded = std::mem::take(&mut seen[self.load]);
-        let ticks = recorded.ticks().start..recorded.ticks().end.min(self.origin + MOST_STEPS);
+        let mut end = self.origin + 1;
+        for (tick, _) in recorded.samples().filter(|&(tick, _)| tick > self.origin) {
+            if tick - end > self.total.grid.steps_in(LONGEST_GAP) as Tick || tick >= self.origin + MOST_REPLAYED_STEPS {
+                break;
+            }
+            end = tick + 1;
+        }
+        let ticks = recorded.ticks().start..end;
         // Nobody knows the demand in a gap, so it stays as it was.
         let held = |last: &mut f64, tick| {
             *last = recorded.get(tick).map_or(*last, |value| f64::from(value).max(0.0));
@@ -85,13 +94,13 @@ impl Replay<'_> {
             return Ok(None);
         }
 
-        let led = self.simulate(&demand, from, self.pool.target, USUAL_WINDOW, |step, observed| {
+        let led = self.simulate(&demand, from, self.pool.target, self.pool.stabilisation, |step, observed| {
             let origin = ticks.start + step as Tick;
             seen[self.load].merge(Series::new(origin, vec![observed as f32]));
             if step + 1 < from {
                 return Ok(0.0);
             }
-            let subject = Subject { name: "", grid: self.total.grid, loads: &self.total.loads, series: &seen };
+            let subject = Subject { name: TOTAL, grid: self.total.grid, loads: &self.total.loads, series: &seen };
             let case = Case { subject, load: self.load, origin, memory: self.memory };
             Ok(forecaster.predict(&[case], self.horizon)?[0].peak(self.quantile, self.peak_steps).into())
         })?;

@@ -27,8 +27,8 @@ pub struct Settings {
     /// Training steps for each network; the method's own number if unset.
     pub steps: Option<usize>,
     pub batch_size: Option<usize>,
-    #[serde(default, skip_serializing_if = "Trial::is_usual")]
-    pub trial: Trial,
+    #[serde(default, skip_serializing_if = "Experiment::is_usual")]
+    pub experiment: Experiment,
 }
 
 /// How the second network's samples are chosen. In each form, Δ is the share that is replaced.
@@ -48,7 +48,7 @@ pub enum Sfe {
 /// Departures from a method, to measure what its parts are worth.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Trial {
+pub struct Experiment {
     pub sfe: Sfe,
     /// Trains only this network, and serves it whatever validation says.
     pub only: Option<super::Variant>,
@@ -56,7 +56,7 @@ pub struct Trial {
     pub no_search: bool,
 }
 
-impl Trial {
+impl Experiment {
     fn is_usual(&self) -> bool {
         *self == Self::default()
     }

@@ -34,7 +34,7 @@ pub fn dependence(count: usize, length: usize, mut read: impl FnMut(usize, &mut 
 pub(super) fn enhanced(samples: &impl Samples, settings: &Settings, random: &mut impl Rng) -> Vec<usize> {
     let count = samples.count();
     let phi = |length| dependence(count, length, |sample, values| samples.window(sample, length, values));
-    match settings.trial.sfe {
+    match settings.experiment.sfe {
         Sfe::Paper => enhance(&phi(settings.window), settings.delta, random),
         Sfe::Long => enhance(&phi(4 * settings.window), settings.delta, random),
         Sfe::Random => enhance(&vec![0.0; count], settings.delta, random),

@@ -1,5 +1,6 @@
 //! Loads on a time grid, with gaps kept as gaps.
 
+pub mod example;
 mod grid;
 mod series;
 mod span;
@@ -16,6 +17,9 @@ pub use span::Span;
 
 /// How many of the newest steps a series may miss and still count as alive.
 pub const MISSED_STEPS: Tick = 2;
+
+/// The name under which a fleet's total is forecast like a VM. No VM can have it.
+pub const TOTAL: &str = "";
 
 /// A measured quantity, and the values that it can take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,10 +123,10 @@ impl History {
         }
     }
 
-    /// A history whose one VM, with an empty name, is the sum over these.
+    /// A history whose one VM, [`TOTAL`], is the sum over these.
     pub fn summed(&self) -> Self {
         let loads = self.loads.iter().map(Load::summed).collect();
-        Self { grid: self.grid, loads, vms: [(String::new(), self.totals())].into() }
+        Self { grid: self.grid, loads, vms: [(TOTAL.into(), self.totals())].into() }
     }
 
     /// The sum over the VMs, for each load.

@@ -11,7 +11,7 @@ pub enum Device {
 }
 
 impl Device {
-    /// The first GPU that the driver shows. It never stands in the CPU.
+    /// The first GPU that the driver shows. It never falls back to the CPU.
     pub fn cuda() -> Result<Self> {
         #[cfg(feature = "cuda")]
         return Ok(Self::Cuda(super::cuda::Gpu::open()?.into()));

@@ -1,4 +1,4 @@
-//! Convolutional networks and their optimiser, as fused candle operations.
+//! Convolutional networks and their optimisers as fused kernels, and the LSTM that they are compared with.
 //!
 //! An [`Architecture`] says what to compute, a [`Network`] computes it, and a [`Trainer`] fits it.
 //! Outside this module weights are one plain vector, in the order that [`Architecture`] gives.

@@ -1,4 +1,4 @@
-//! Gradient descent on a network on the CPU, with every buffer kept from step to step.
+//! Gradient descent on a network on the CPU.
 
 use candle_core::{Result, Tensor, bail};
 

@@ -1,10 +1,11 @@
 //! What the operator holds in memory for each forecaster, shared with the endpoints.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::names::Owner;
 use super::tracker::Tracker;
@@ -39,28 +40,23 @@ pub struct Entry {
     figures: Mutex<Arc<Figures>>,
 }
 
-/// No code can panic while it holds one of these locks half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Entry {
     /// A forecast expires by the clock, even if no pass is there to withdraw it.
     pub fn forecast(&self, now: Timestamp) -> Option<Arc<Forecast>> {
-        lock(&self.forecast).clone().filter(|forecast| now < forecast.valid_until)
+        self.forecast.lock().clone().filter(|forecast| now < forecast.valid_until)
     }
 
     pub fn publish(&self, forecast: Option<Arc<Forecast>>) {
         // A large one takes a while to free, which must not happen under the lock.
-        let _old = std::mem::replace(&mut *lock(&self.forecast), forecast);
+        let _old = std::mem::replace(&mut *self.forecast.lock(), forecast);
     }
 
     pub fn figures(&self) -> Arc<Figures> {
-        lock(&self.figures).clone()
+        self.figures.lock().clone()
     }
 
     pub fn set_figures(&self, figures: Figures) {
-        *lock(&self.figures) = figures.into();
+        *self.figures.lock() = figures.into();
     }
 }
 
@@ -71,7 +67,7 @@ pub struct Board(Mutex<BTreeMap<(String, String), Arc<Entry>>>);
 impl Board {
     /// A forecaster that was deleted and made again starts from nothing.
     pub fn entry(&self, owner: &Owner) -> Arc<Entry> {
-        let (mut entries, key) = (lock(&self.0), (owner.namespace.clone(), owner.name.clone()));
+        let (mut entries, key) = (self.0.lock(), (owner.namespace.clone(), owner.name.clone()));
         let entry = entries.remove(&key).filter(|entry| entry.owner.uid == owner.uid).unwrap_or_else(|| {
             Arc::new(Entry {
                 owner: owner.clone(),
@@ -87,21 +83,22 @@ impl Board {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<Entry>> {
-        lock(&self.0).get(&(namespace.to_owned(), name.to_owned())).cloned()
+        self.0.lock().get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<Entry>> {
-        lock(&self.0).values().cloned().collect()
+        self.0.lock().values().cloned().collect()
     }
 
     pub fn remove(&self, owner: &Owner) {
-        lock(&self.0).retain(|_, entry| entry.owner.uid != owner.uid);
+        self.0.lock().retain(|_, entry| entry.owner.uid != owner.uid);
     }
 
     /// Makes these the forecasters of a namespace, or of all.
     pub fn replace(&self, namespace: Option<&str>, owners: impl Iterator<Item = Owner>) {
         let uids: HashSet<String> = owners.map(|owner| self.entry(&owner).owner.uid.clone()).collect();
-        lock(&self.0)
+        self.0
+            .lock()
             .retain(|(own, _), entry| namespace.is_some_and(|name| name != own) || uids.contains(&entry.owner.uid));
     }
 }

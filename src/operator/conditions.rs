@@ -79,7 +79,7 @@ impl Reason {
     }
 }
 
-/// Why something is not so, in a sentence that says what to do.
+/// A condition's reason, with a sentence that says what to do if anything is wrong.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,

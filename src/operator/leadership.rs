@@ -18,12 +18,14 @@ const RENEWAL_SECONDS: u64 = 8;
 
 /// Stands for election until `stop`, and then gives up the lease. Winning wakes the `controllers`.
 pub async fn campaign(context: Arc<Context>, controllers: Vec<UnboundedSender<()>>, stop: impl Future) -> Result<()> {
-    let builder = LeaseManagerBuilder::new(context.kube.clone(), &context.config.lease)
+    let mut builder = LeaseManagerBuilder::new(context.kube.clone(), &context.config.lease)
         .with_namespace(context.kube.default_namespace())
         .with_duration(LEASE_SECONDS)
         .with_grace(RENEWAL_SECONDS);
     // A container that restarts in its pod carries on with its lease.
-    let builder = std::env::var("HOSTNAME").into_iter().fold(builder, LeaseManagerBuilder::with_identity);
+    if let Ok(pod) = std::env::var("HOSTNAME") {
+        builder = builder.with_identity(pod);
+    }
     let (mut leading, manager) =
         builder.build().await.context("can't use the Lease for leader election")?.watch().await;
     let follow = async {
@@ -31,7 +33,9 @@ pub async fn campaign(context: Arc<Context>, controllers: Vec<UnboundedSender<()
             let leads = *leading.borrow_and_update();
             tracing::info!(leads, "the leadership has changed");
             context.leading.store(leads, Ordering::Relaxed);
-            controllers.iter().filter(|_| leads).for_each(|controller| drop(controller.unbounded_send(())));
+            if leads {
+                controllers.iter().for_each(|controller| drop(controller.unbounded_send(())));
+            }
         }
     };
     tokio::select! {

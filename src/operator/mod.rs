@@ -10,11 +10,11 @@ mod jobs;
 mod leadership;
 mod names;
 mod reconcile;
-mod report;
 mod route;
 mod server;
 mod shards;
 mod source;
+mod status;
 mod store;
 mod tracker;
 mod worker;
@@ -55,7 +55,7 @@ struct Context {
     kube: Client,
     /// To call the API server as someone else.
     cluster: kube::Config,
-    clients: prometheus::Pool,
+    clients: prometheus::Clients,
     board: Board,
     budget: Arc<Budget>,
     /// Held while a large model is in transit.
@@ -92,7 +92,7 @@ async fn operate(config: Config, endpoints: &tokio::runtime::Handle) -> anyhow::
         config,
         kube,
         cluster,
-        clients: prometheus::Pool::default(),
+        clients: prometheus::Clients::default(),
         board: Board::default(),
         large_model: ().into(),
         forecasting: tokio::sync::Semaphore::new(FORECASTS_AT_ONCE),
@@ -137,7 +137,10 @@ async fn control(context: Arc<Context>, scope: Option<String>, woken: UnboundedR
             // A new list also tells of deletions that happened while the watch was down.
             watcher::Event::InitDone => {
                 keeper.board.replace(scope.as_deref(), known.state().iter().map(|forecaster| Owner::of(&**forecaster)));
-                keeper.unlisted.fetch_sub(usize::from(!std::mem::replace(&mut listed, true)), Ordering::Relaxed);
+                if !listed {
+                    listed = true;
+                    keeper.unlisted.fetch_sub(1, Ordering::Relaxed);
+                }
             }
             _ => {}
         })

@@ -19,9 +19,9 @@ use super::conditions::{Conditions, Problem, Reason};
 use super::decide::{Decision, Facts, Placement, SeenJob, SeenModel, decide};
 use super::jobs::Jobs;
 use super::names::{MANAGER, Owner};
-use super::report::{self, TrainingState};
 use super::route::Route;
 use super::source::Source;
+use super::status::{self, TrainingState};
 use super::store::{Store, Stored};
 use super::tracker::Tracker;
 use super::{Context, Watched, shards};
@@ -122,7 +122,7 @@ impl<'a> Pass<'a> {
                 entry.warm.store(true, Ordering::Relaxed);
                 entry.publish(None);
                 let mut conditions = Conditions::new(&pass.previous.conditions, pass.object.metadata.generation, now());
-                pass.write(report::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker, true)
+                pass.write(status::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker, true)
                     .await?;
                 Ok(None)
             }
@@ -198,7 +198,7 @@ impl<'a> Pass<'a> {
         ];
         let source_problem = spec.suspend.then(suspended).or_else(|| source.problem(now));
         let mut conditions = Conditions::new(&self.previous.conditions, self.object.metadata.generation, now);
-        let status = report::serving(tracker, source, forecast.as_deref(), source_problem, training, &mut conditions);
+        let status = status::serving(tracker, source, forecast.as_deref(), source_problem, training, &mut conditions);
         self.write(status, conditions, tracker, led).await?;
         Ok(wakes.into_iter().flatten().min().unwrap_or(now + IDLE_POLL))
     }

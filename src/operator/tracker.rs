@@ -40,7 +40,10 @@ impl Tracker {
     pub fn adopt(&mut self, plan: Plan, route: Route, earlier: Option<&Status>, context: &Context) {
         let mut new = Source::new(plan, route, context);
         match self.source.take() {
-            Some(old) if old.plan == new.plan && old.route == new.route => return self.source = Some(old),
+            Some(old) if old.plan == new.plan && old.route == new.route => {
+                self.source = Some(old);
+                return;
+            }
             Some(old) if old.plan.queries_fingerprint() == new.plan.queries_fingerprint() => new.inherit(old),
             old => {
                 self.forget();

@@ -45,6 +45,10 @@ impl Replayed {
             Some([best, _]) if best.run.unmet == 0.0 => {
                 "At equal VM-hours a reactive scaler is never short, and the one led by the forecast is.".into()
             }
+            Some([best, _]) if led.unmet > best.run.unmet => format!(
+                "At equal VM-hours, the forecast does not pay: it leaves {:.1} times the best reactive scaler's unmet demand.",
+                led.unmet / best.run.unmet
+            ),
             Some([by_demand, by_time]) => format!(
                 "At equal VM-hours, the forecast leaves {:.0}% of the best reactive scaler's unmet demand, and {:.0}% of its time short.",
                 100.0 * led.unmet / by_demand.run.unmet,

@@ -5,7 +5,7 @@ use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
 
 use super::Replayed;
-use crate::api::status::{Forecast, LoadForecast, ModelStatus, Outcome, Source};
+use crate::api::status::{Forecast, LoadForecast, ModelStatus, Outcome, Source, Variant};
 use crate::forecast::{Dependence, MIC_BINS, MIC_WINDOW, Score, Statistics};
 
 /// Columns from `first_number` on are aligned to the right.
@@ -44,9 +44,9 @@ pub fn forecast(forecast: &Forecast) -> String {
     let total = forecast.total.iter().map(|load| row("(total)", Source::Baseline, load));
     let vms = forecast.vms.iter().flat_map(|vm| vm.loads.iter().map(|load| row(&vm.name, vm.source, load)));
     let steps = forecast.total.values().next().map_or(0, |load| load.mean.len());
-    let header = ["VM", "LOAD", "SOURCE", "PEAK", "NEXT STEP", "LAST STEP", "ITS P10", "ITS P90"];
+    let header = ["VM", "LOAD", "SOURCE", "PEAK", "NEXT STEP", "LAST STEP", "LAST P10", "LAST P90"];
     format!(
-        "Forecast from {}, {steps} × {} ahead\n\n{}",
+        "Forecast from {}, {steps} × {} ahead. The peak is the quantile's highest within the lead time.\n\n{}",
         forecast.origin,
         forecast.step,
         table(header, 3, total.chain(vms))
@@ -55,8 +55,10 @@ pub fn forecast(forecast: &Forecast) -> String {
 
 pub fn model(model: &ModelStatus) -> String {
     let errors = &model.validation;
+    // Where there is one network, its figure stands first.
+    let only_enhanced = errors.enhanced.is_none() && model.variant == Variant::Enhanced;
     let figures = [
-        ("plain network", Some(errors.plain)),
+        (if only_enhanced { "enhanced network" } else { "plain network" }, Some(errors.plain)),
         ("enhanced network", errors.enhanced),
         ("pretrained network", errors.pretrained),
         ("last value", Some(errors.last_value)),
@@ -64,7 +66,7 @@ pub fn model(model: &ModelStatus) -> String {
     ];
     let rows = figures.into_iter().filter_map(|(name, error)| Some([name.to_owned(), format!("{:.4}", error?)]));
     let choice = match model.outcome {
-        Outcome::Replaced => format!("The {:?} network is the better one", model.variant),
+        Outcome::Replaced => format!("The {:?} network is used", model.variant),
         Outcome::KeptPrevious | Outcome::KeptPretrained => {
             "Training did not improve on the network that it started from".into()
         }
@@ -100,7 +102,7 @@ pub fn statistics(rows: &[(&str, &str, Statistics)]) -> String {
     let rows = rows.iter().map(|(vm, load, own)| {
         let [samples, gaps, longest] = [own.samples, own.gaps, own.longest_gap].map(|count| count.to_string());
         let precise = |value: f64| if (0.1..1.0).contains(&value) { format!("{value:.4}") } else { number(value) };
-        let [mean, deviation, min, max] = [own.mean, own.deviation, own.min, own.max].map(precise);
+        let [mean, deviation, min, max] = [own.mean, own.deviation, own.min.into(), own.max.into()].map(precise);
         [shown(vm), shown(load), samples, gaps, longest, mean, deviation, min, max]
     });
     table(["VM", "LOAD", "SAMPLES", "GAPS", "LONGEST GAP", "MEAN", "DEVIATION", "MIN", "MAX"], 2, rows)

@@ -6,7 +6,7 @@ mod support;
 use jiff::Timestamp;
 use support::{Cluster, series};
 use vmforecast::history::Span;
-use vmforecast::source::example;
+use vmforecast::history::example;
 
 fn main() -> Result<(), String> {
     println!("Starting a cluster, building the image and installing the chart.");

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use vmforecast::api::status::Source;
+use vmforecast::history::example;
 use vmforecast::history::{Series, Span};
-use vmforecast::source::example;
 
 use crate::support::{SYSTEM, eventually, series};
 use crate::{alone_in_cluster, holds, in_cluster};

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use vmforecast::api::status::{Source, Trigger};
+use vmforecast::history::example;
 use vmforecast::history::{History, Series, Span};
-use vmforecast::source::example;
 use vmforecast::source::files::{Files, Hints};
 
 use crate::in_cluster;

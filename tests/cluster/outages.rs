@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use vmforecast::api::status::Forecast;
 use vmforecast::history::Span;
-use vmforecast::source::example;
+use vmforecast::history::example;
 
 use crate::support::{CHART, Cluster, Namespace, SYSTEM, eventually};
 use crate::{alone_in_cluster, holds, needs_testbed};

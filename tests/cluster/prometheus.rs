@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use vmforecast::api::status::FindingReason;
 use vmforecast::history::Span;
-use vmforecast::source::example;
+use vmforecast::history::example;
 
 use crate::in_cluster;
 use crate::support::series::TimeSeries;

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use support::series::{self, TimeSeries};
 use support::{CHART, Cluster, Namespace, eventually};
+use vmforecast::history::example;
 use vmforecast::history::{History, Span};
-use vmforecast::source::example;
 
 const STEP: Span = Span::from_minutes(5);
 

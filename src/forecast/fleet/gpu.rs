@@ -1,10 +1,10 @@
 //! Tuning on a GPU. Each example's views are made once, and both networks gather their batches from them there.
 
+use super::course::Course;
 use super::network::Example;
 use super::rows::BLOCK;
 use super::views::{FACTS, STEP_CHANNELS};
 use crate::forecast::Result;
-use crate::forecast::training::Course;
 use crate::nn::cuda::{Gpu, Learner, Loss, Table};
 
 const LOSS: Loss = Loss { module: include_bytes!(concat!(env!("OUT_DIR"), "/head.fatbin")), name: "fleet_loss" };
@@ -16,7 +16,7 @@ const STEPS_AT_ONCE: usize = 40;
 fn write(Example { views, labels }: &Example, row: &mut [f32]) {
     let labels = labels.map(|label| {
         label.map_or([f32::NAN; 5], |it| {
-            [it.truth, it.on_floor.into(), it.on_ceiling.into(), it.usual_change.0, it.usual_change.1]
+            [it.truth, it.on_floor.into(), it.on_ceiling.into(), it.mean_change, it.rms_change]
         })
     });
     row.copy_from_slice(&[views.steps.as_flattened(), &views.facts, labels.as_flattened()].concat());
@@ -55,12 +55,12 @@ pub fn fit(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::forecast::fleet::network::{fill_with, loss};
     use crate::forecast::fleet::{PRETRAINED, architecture};
     use crate::forecast::prediction::{Case, Subject};
-    use crate::forecast::training::Lesson;
     use crate::history::Span;
+    use crate::history::example;
     use crate::nn::{Optimiser, Trainer};
-    use crate::source::example;
 
     /// Among them are steps without a label, and labels on both bounds.
     fn examples(count: usize) -> Vec<Example> {
@@ -98,11 +98,13 @@ mod tests {
             learner.step(rate).unwrap();
             if step == 0 {
                 let on_cpu =
-                    trainer.gradient(&Default::default(), |to| lesson.fill(to), |out, to| lesson.loss(out, to));
+                    trainer.gradient(&Default::default(), |to| fill_with(lesson, to), |out, to| loss(lesson, out, to));
                 let apart = apart(&learner.gradient().unwrap(), &on_cpu.unwrap().1, &vec![0.0; start.len()]);
                 assert!(apart < 1e-4, "{apart}");
             }
-            trainer.step(rate, |inputs| lesson.fill(inputs), |output, slopes| lesson.loss(output, slopes)).unwrap();
+            trainer
+                .step(rate, |inputs| fill_with(lesson, inputs), |output, slopes| loss(lesson, output, slopes))
+                .unwrap();
         }
         let apart = apart(&learner.weights().unwrap(), &trainer.weights().unwrap(), &start);
         assert!(apart < 0.01, "{apart}");

@@ -19,8 +19,9 @@ pub(super) use self::windows::Windows;
 use super::container::{FileError, Weights, malformed, take};
 use super::prediction::{Case, LEVELS, Prediction};
 use super::{Baseline, Outcome, Result, Settings, Shard, Validation, Variant};
+use crate::history::TOTAL;
 
-/// The networks by VM; the total's has an empty name.
+/// The networks by VM, the total's among them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct PerVm(BTreeMap<String, VmNetwork>);
 
@@ -44,7 +45,7 @@ impl PerVm {
     /// The validation figures, as means over the VMs.
     pub fn summary(&self) -> (Validation, Outcome) {
         let vms: Vec<&Validation> =
-            self.0.iter().filter(|(name, _)| !name.is_empty()).map(|(_, vm)| &vm.validation).collect();
+            self.0.iter().filter(|(name, _)| *name != TOTAL).map(|(_, vm)| &vm.validation).collect();
         let mean =
             |figure: fn(&Validation) -> f64| vms.iter().map(|vm| figure(vm)).sum::<f64>() / vms.len().max(1) as f64;
         let validation = Validation {

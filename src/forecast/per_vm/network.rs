@@ -81,11 +81,8 @@ impl VmNetwork {
             let load = self.scales.iter().position(|scale| scale.load == case.load)?;
             let means = &means[(sample * self.scales.len() + load) * settings.horizon..][..settings.horizon];
             let steps = means.iter().zip(&self.error_quantiles[load * settings.horizon..]);
-            let steps = steps.map(|(&mean, errors)| Step::new(mean, errors.map(|error| mean + error), case.bounds()));
-            means
-                .iter()
-                .all(|mean| mean.is_finite())
-                .then(|| Prediction { source: Source::Trained, steps: steps.collect() })
+            let steps = steps.map(|(&mean, errors)| Step::around(mean, errors, case.bounds()));
+            Some(Prediction { source: Source::Trained, steps: steps.collect::<Option<_>>()? })
         };
         Ok(cases.iter().map(answer).collect())
     }

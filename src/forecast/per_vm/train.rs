@@ -8,9 +8,9 @@ use super::windows::{Scale, Windows};
 use crate::forecast::container::Weights;
 use crate::forecast::prediction::{Case, LEVELS, Subject, error_quantiles};
 use crate::forecast::settings::random;
-use crate::forecast::training::{Samples, Workplace, rates, variants};
-use crate::forecast::{Baseline, Result, Settings, Validation, Variant};
-use crate::history::Tick;
+use crate::forecast::training::{Samples, rates, variants};
+use crate::forecast::{Baseline, Result, Settings, Validation, Variant, Workplace};
+use crate::history::{TOTAL, Tick};
 use crate::nn::cohort::{Cohort, Member};
 
 pub const STEPS: usize = 500;
@@ -196,6 +196,6 @@ pub fn train(
     let mut trained = trained.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Vec<_>>();
     // Values near the limit of a float can overflow. Such a VM gets the baseline.
     trained.retain(|(_, network)| network.is_finite());
-    trained.extend(trained.first().filter(|_| lone).map(|(_, network)| (String::new(), network.clone())));
+    trained.extend(trained.first().filter(|_| lone).map(|(_, network)| (TOTAL.into(), network.clone())));
     Ok(PerVm(trained.into_iter().collect()))
 }

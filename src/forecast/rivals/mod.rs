@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::per_vm::Scale;
 use super::prediction::{Case, Forecaster, LEVELS, Prediction, Source, Step, Total, error_quantiles};
 use super::{Baseline, Progress, Result, Settings};
-use crate::history::{History, Series, Span, Tick};
+use crate::history::{History, Series, Span, TOTAL, Tick};
 
 /// One in this many steps, the newest, is for validation, as for `PerVm`.
 const VALIDATION_SHARE: usize = 5;
@@ -97,7 +97,7 @@ impl Tuned {
             Rival::Svr => svr::grid(brief),
             Rival::BiLstm => bilstm::grid(brief),
         };
-        let searched = !brief.settings.trial.no_search;
+        let searched = !brief.settings.experiment.no_search;
         grid.truncate(if searched { grid.len() } else { 1 });
         let try_out = |candidate: &Candidate| {
             let fit = candidate(&values[..split])?;
@@ -123,10 +123,8 @@ impl Tuned {
         let values = standardised(series, &self.scale, cases[cases.len() - 1].origin);
         let origins: Vec<usize> = cases.iter().map(|case| (case.origin - series.ticks().start) as usize).collect();
         let answer = |(case, means): (&Case, &[f32])| {
-            let step = |(mean, errors): (&f32, &[f32; LEVELS.len()])| {
-                let mean = self.scale.mean + self.scale.deviation * mean;
-                mean.is_finite().then(|| Step::new(mean, errors.map(|error| mean + error), case.bounds()))
-            };
+            let step =
+                |(mean, errors)| Step::around(self.scale.mean + self.scale.deviation * mean, errors, case.bounds());
             let steps = means.iter().zip(&self.error_quantiles).take(horizon).map(step).collect::<Option<_>>()?;
             Some(Prediction { source: Source::Baseline, steps })
         };
@@ -154,7 +152,7 @@ impl Rivals {
         });
         let mut tuned: BTreeMap<_, _> = tuned.collect();
         if lone {
-            tuned.extend(tuned.clone().into_iter().map(|((_, load), tuned)| ((String::new(), load), tuned)));
+            tuned.extend(tuned.clone().into_iter().map(|((_, load), tuned)| ((TOTAL.into(), load), tuned)));
         }
         Self(tuned)
     }

@@ -10,8 +10,8 @@ mod rivals;
 mod skill;
 
 use super::*;
+use crate::history::example;
 use crate::history::{Grid, History, Load, Series};
-use crate::source::example;
 
 const STEP: Span = Span::from_minutes(5);
 const METHODS: [Method; 2] = [Method::Fleet, Method::PerVm];
@@ -26,7 +26,7 @@ fn quick(method: Method) -> Settings {
         seed: 0,
         steps: Some(12),
         batch_size: Some(16),
-        trial: Trial::default(),
+        experiment: Experiment::default(),
     }
 }
 

@@ -141,8 +141,8 @@ fn shards_join_into_the_model_that_one_pod_trains_and_a_missing_one_keeps_its_ne
 #[test]
 fn each_form_of_sfe_gives_another_network() {
     let error = |sfe| {
-        let trial = Trial { sfe, only: Some(Variant::Enhanced), ..Trial::default() };
-        train(&fleet(1, 2), &Settings { trial, ..quick(Method::PerVm) }).summary.validation.plain.to_bits()
+        let experiment = Experiment { sfe, only: Some(Variant::Enhanced), ..Experiment::default() };
+        train(&fleet(1, 2), &Settings { experiment, ..quick(Method::PerVm) }).summary.validation.plain.to_bits()
     };
     let errors = std::collections::BTreeSet::from([Sfe::Paper, Sfe::Long, Sfe::Weighted, Sfe::Random].map(error));
     assert_eq!(errors.len(), 4);

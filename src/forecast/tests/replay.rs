@@ -1,7 +1,13 @@
 use super::*;
 
 fn replay(total: &History, days: i64, idle: f64) -> Comparison {
-    let pool = Pool { capacity: 0.1, target: 0.7, idle, boot_delay: Span::from_minutes(15) };
+    let pool = Pool {
+        capacity: 0.1,
+        target: 0.7,
+        idle,
+        boot_delay: Span::from_minutes(15),
+        stabilisation: Span::from_minutes(5),
+    };
     let origin = total.ticks().unwrap().start + 288 * days;
     let replay = Replay { total, load: 0, origin, pool, quantile: 0.9, peak_steps: 5, horizon: 5, memory: usize::MAX };
     replay.run(&Fleet::pretrained(8)).unwrap().unwrap()

@@ -81,7 +81,7 @@ impl FrontProxy {
         let extra = headers.keys().filter_map(|name| {
             let key =
                 self.extra_prefixes.iter().find_map(|prefix| name.as_str().strip_prefix(&prefix.to_lowercase()))?;
-            Some((url::form_urlencoded::parse(key.as_bytes()).next()?.0.into_owned(), values(name.as_str())))
+            Some((percent_encoding::percent_decode_str(key).decode_utf8_lossy().into_owned(), values(name.as_str())))
         });
         Some(SubjectAccessReviewSpec {
             user: Some(self.user_headers.iter().flat_map(|name| values(name)).find(|user| !user.is_empty())?),
@@ -102,8 +102,8 @@ pub struct Listener {
 /// Each handshake has a task of its own, so that a slow caller holds up no other.
 pub async fn listen(mut tcp: TcpListener, folder: &Path, kube: Client) -> Result<(Listener, Current)> {
     let (publish, current) = watch::channel(Arc::new(FrontProxy::load(folder, &kube).await?));
-    let ((admit, admitted), address, folder, newest) =
-        (mpsc::channel(16), tcp.local_addr()?, folder.to_owned(), current.clone());
+    let (admit, admitted) = mpsc::channel(16);
+    let (address, folder, newest) = (tcp.local_addr()?, folder.to_owned(), current.clone());
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(RELOAD).await;

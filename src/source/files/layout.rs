@@ -1,8 +1,13 @@
 //! What each column of a table holds.
 
+use csv::ByteRecord;
+
 use super::Hints;
 use super::header::Header;
-use super::names::{Named, VM_NAMES, looks_like_a_vm, mentions_a_load, plain, usual_load, vms_in};
+use super::measure::{Measure, bracketed};
+use super::names::{
+    Named, VM_NAMES, looks_like_a_vm, mentions_a_load, plain, same_name, says_percent, usual_load, vms_in,
+};
 
 /// The Bitbrains and Materna traces of the Grid Workloads Archive.
 const ARCHIVE_COLUMNS: [(&str, &str); 6] = [
@@ -15,7 +20,12 @@ const ARCHIVE_COLUMNS: [(&str, &str); 6] = [
 ];
 const ARCHIVE_CAPACITY: &str = "Memory capacity provisioned [KB]";
 
-const UNIT_NAMES: [&str; 3] = ["unit", "units", "uom"];
+const UNIT_NAMES: [&str; 4] = ["unit", "units", "unit_name", "uom"];
+const METRIC_NAMES: [&str; 9] =
+    ["metric", "metric_name", "metric_id", "__name__", "_field", "counter_name", "load", "variable", "measure"];
+const VALUE_NAMES: [&str; 5] = ["value", "val", "counter_value", "average", "avg"];
+/// Beside a column for each VM.
+const SUMMARY_NAMES: [&str; 8] = ["total", "sum", "all", "average", "avg", "mean", "min", "max"];
 
 /// Grafana names an export as in `CPU-data-2027-01-02 08_00_00`.
 fn grafana_panel(file_name: &str) -> Option<&str> {
@@ -42,7 +52,7 @@ pub enum Layout {
     /// A column for each load. Where one of the `capacities` is 0, the VM is off.
     Loads { vm: Option<usize>, columns: Vec<Column>, capacities: Vec<usize> },
     /// A column for each VM, of one load.
-    Vms { named: Option<Named>, columns: Vec<(usize, String)> },
+    Vms { named: Option<Named>, columns: Vec<(usize, String)>, unit: Option<usize> },
     /// A row for each VM, load and time.
     Long { vm: Option<usize>, metric: usize, value: usize, unit: Option<usize> },
 }
@@ -56,8 +66,11 @@ impl Layout {
         let labelled = header.cells.iter().any(|cell| cell.contains('{'));
         let vm =
             if labelled || hints.columns_are_vms == Some(true) { None } else { column(&hints.vm_column, &VM_NAMES)? };
-        let value = column(&hints.value_column, &["value", "val"])?;
-        let metric = column(&hints.metric_column, &["metric", "metric_name", "__name", "load", "variable", "measure"])?;
+        let value = column(&hints.value_column, &VALUE_NAMES)?;
+        // Only in Prometheus's spelling is `name` a metric's.
+        let metric = column(&hints.metric_column, &METRIC_NAMES)?
+            .filter(|&index| hints.metric_column.is_some() || plain(&header.cells[index]) != "name");
+        let vm = vm.filter(|&vm| Some(vm) != metric);
         let (title, unit) = (grafana_panel(file_name), header.any(&UNIT_NAMES));
         let of_one_load = |vm, value| {
             let column = |named| Column { unit, ..Column::new(named, value) };
@@ -93,13 +106,12 @@ impl Layout {
         let others: Vec<(usize, &String)> = header.cells.iter().enumerate().filter(holds_values).collect();
         let guess = || vm.is_none() && hints.columns.is_empty() && are_vms(&others, file_name, hints);
         if hints.columns_are_vms.unwrap_or_else(guess) {
-            let (indices, series): (Vec<_>, Vec<_>) =
-                others.iter().map(|&(index, cell)| (index, cell.as_str())).unzip();
-            let columns = indices
-                .into_iter()
-                .zip(vms_in(&series, hints.vm_column.as_deref()).into_iter().map(String::from))
-                .collect();
-            return Ok(Self::Vms { named: hints.load_titled(title.unwrap_or(file_name)), columns });
+            let is_summary = |cell: &str| hints.columns_are_vms.is_none() && SUMMARY_NAMES.contains(&&*plain(cell));
+            let vms = others.iter().filter(|(_, cell)| !is_summary(cell));
+            let (indices, series): (Vec<_>, Vec<_>) = vms.map(|&(index, cell)| (index, without_unit(cell))).unzip();
+            let names = vms_in(&series, hints.vm_column.as_deref()).into_iter().map(String::from);
+            let columns = indices.into_iter().zip(names).collect();
+            return Ok(Self::Vms { named: hints.load_titled(title.unwrap_or(file_name)), columns, unit });
         }
         let capacities = hints.capacities.iter().map(|(_, name)| header.required(name)).collect::<Result<_, _>>()?;
         Ok(Self::Loads { vm, columns: load_columns(header, &others, hints)?, capacities })
@@ -114,20 +126,27 @@ impl Layout {
         }
     }
 
-    /// The cells that name a row's VM and its metric.
-    pub fn series_cells(&self) -> [Option<usize>; 2] {
-        match self {
+    /// The cells that name a row's VM and its metric, as one key.
+    pub fn series(&self, record: &ByteRecord) -> Vec<u8> {
+        let places = match self {
             Self::Loads { vm, .. } => [*vm, None],
             Self::Vms { .. } => [None, None],
             Self::Long { vm, metric, .. } => [*vm, Some(*metric)],
-        }
+        };
+        places.map(|index| index.and_then(|index| record.get(index)).unwrap_or_default()).join(&0)
     }
 }
 
 /// `unit`, or such as `cpu_unit`.
-fn names_a_unit(cell: &str) -> bool {
+pub fn names_a_unit(cell: &str) -> bool {
     let name = plain(cell);
-    UNIT_NAMES.contains(&&*name) || name.ends_with("_unit")
+    UNIT_NAMES.iter().any(|unit| same_name(&name, unit)) || name.ends_with("_unit")
+}
+
+/// `web-1 (%)` is `web-1`, but `web (old)` stays.
+fn without_unit(cell: &str) -> &str {
+    let has_unit = Measure::in_brackets(cell).is_some() || bracketed(cell).is_some_and(says_percent);
+    cell.rsplit_once(['[', '(']).filter(|_| has_unit && !cell.contains('{')).map_or(cell, |parts| parts.0.trim_end())
 }
 
 /// The unit column of the values in a cell: the one named after it, the next, or that of the only values.
@@ -156,7 +175,7 @@ fn asks_for_one_usual_load(hints: &Hints) -> bool {
 
 /// Whether the headers of a table without a VM column are the VMs themselves.
 fn are_vms(headers: &[(usize, &String)], file_name: &str, hints: &Hints) -> bool {
-    let mut headers = headers.iter().map(|(_, cell)| cell.as_str());
+    let mut headers = headers.iter().map(|(_, cell)| without_unit(cell));
     let several = headers.len() > 1;
     let is_a_load = |cell: &str| {
         !cell.contains('{') && mentions_a_load(cell)
@@ -166,7 +185,7 @@ fn are_vms(headers: &[(usize, &String)], file_name: &str, hints: &Hints) -> bool
     !headers.clone().any(is_a_load)
         && (grafana_panel(file_name).is_some()
             || several && (one_usual_load || usual_load(&plain(file_name)).is_some())
-            || (several || one_usual_load) && headers.all(looks_like_a_vm))
+            || (several || one_usual_load) && headers.all(|cell| looks_like_a_vm(cell) || plain(cell) == "total"))
 }
 
 fn load_columns(header: &Header, others: &[(usize, &String)], hints: &Hints) -> Result<Vec<Column>, String> {

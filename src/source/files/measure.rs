@@ -1,12 +1,15 @@
 //! Units, as headers, cells and unit columns spell them, and the one that a load's values are kept in.
 
 /// Each spelling of a base unit, with the unit that it counts in and its size there.
-const BASES: [(&[&str], &str, f64); 5] = [
-    (&["bytes", "byte", "B", "o"], "B", 1.0),
+const BASES: [(&[&str], &str, f64); 8] = [
+    (&["bytes", "byte", "B"], "B", 1.0),
     (&["bits", "bit", "b"], "B", 0.125),
     (&["hertz", "Hz", "hz", "HZ"], "Hz", 1.0),
     (&["cores", "core"], "cores", 1.0),
-    (&["req", "ops", "p", ""], "", 1.0),
+    (&["seconds", "s"], "s", 1.0),
+    (&["ms"], "s", 1e-3),
+    (&["µs", "us"], "s", 1e-6),
+    (&["req", "ops", "io", "o", "p", ""], "", 1.0),
 ];
 /// From a thousandth up. Grafana has `Mil` for a million.
 const PREFIXES: [&[&str]; 6] =
@@ -26,7 +29,8 @@ impl Measure {
     pub fn known(name: &str) -> Option<Self> {
         // In a symbol, the letter case tells bits from bytes. In a word it means nothing.
         let lower = name.to_lowercase();
-        let is_word = ["byte", "bits", "hertz", "core"].iter().any(|word| lower.contains(word)) && name.len() > 4;
+        let is_word =
+            ["byte", "bits", "hertz", "core", "seconds"].iter().any(|word| lower.contains(word)) && name.len() > 4;
         let (plain, is_rate) = without_rate(name);
         let spellings = [Some(plain), is_word.then(|| without_rate(&lower).0)];
         spellings.into_iter().flatten().find_map(|plain| {
@@ -56,7 +60,7 @@ impl Measure {
         self.quantity().is_empty()
     }
 
-    /// Bytes, hertz or cores: never a ratio.
+    /// Such as bytes or cores: never a ratio.
     pub fn is_amount(&self) -> bool {
         !self.is_count() && BASES.iter().any(|(_, base, _)| *base == self.quantity())
     }

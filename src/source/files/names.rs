@@ -7,11 +7,14 @@ use super::{Hints, Unit};
 use crate::history::Load;
 
 /// A guest's own name comes before that of the host which reports it.
-pub const VM_NAMES: [&str; 13] = [
+pub const VM_NAMES: [&str; 18] = [
     "vm",
     "vm_name",
     "vm_id",
     "domain",
+    "guest",
+    "entity",
+    "computer",
     "instance",
     "instance_id",
     "host",
@@ -19,12 +22,32 @@ pub const VM_NAMES: [&str; 13] = [
     "host_name",
     "server",
     "machine",
+    "resource_name",
+    "resource_id",
     "series",
     "name",
 ];
 
 const PERCENT_WORDS: [&str; 3] = ["percent", "percentage", "pct"];
 const USAGE_WORDS: [&str; 7] = ["usage", "used", "utilization", "utilisation", "util", "busy", "ratio"];
+
+/// With one of these, a name is of something else than the load that it mentions.
+const OPPOSITE_WORDS: [&str; 7] = ["idle", "free", "available", "avail", "steal", "iowait", "unused"];
+/// With one of these, it is of a part of that load, or another measure of it.
+const PART_WORDS: [&str; 12] =
+    ["read", "reads", "write", "writes", "written", "rx", "tx", "received", "transmitted", "sent", "iops", "latency"];
+
+/// `InstanceId` is `instance_id`, and `_time` is `time`.
+pub fn same_name(plain: &str, name: &str) -> bool {
+    plain.chars().filter(|&c| c != '_').eq(name.chars().filter(|&c| c != '_'))
+}
+
+/// As [`plain`], but `CPU (% idle)` is `cpu_idle`.
+fn load_name(header: &str) -> String {
+    let bracketed = header.find(['[', '(']).map_or(Vec::new(), |start| words(&header[start..]));
+    let opposites = bracketed.into_iter().filter(|word| OPPOSITE_WORDS.contains(&&**word));
+    [plain(header)].into_iter().chain(opposites).collect::<Vec<_>>().join("_")
+}
 
 /// `CPU [%]` is `cpu`, and `VM name` is `vm_name`.
 pub fn plain(name: &str) -> String {
@@ -97,7 +120,7 @@ impl Hints {
         let joined = |word: &str| USAGE_WORDS.iter().find_map(|usage| usual_load(word.strip_suffix(usage)?));
         let usual = if let [word] = &rest[..] { usual_load(word).or_else(|| joined(word)) } else { None };
         let usual = usual.filter(|name| !taken(name)).and_then(|name| self.named(name, header));
-        match (self.named(&plain(header), header), usual) {
+        match (self.named(&load_name(header), header), usual) {
             // Unless it is asked for, only a percentage is sure to be the ratio that `cpu` stands for.
             (_, Some(usual)) if self.loads.is_none() && usual.percent => Some(usual),
             (own, usual) => own.or(usual),
@@ -114,9 +137,11 @@ impl Hints {
 
     /// The one load of a file that is called `title`.
     pub(super) fn load_titled(&self, title: &str) -> Option<Named> {
-        let usual = words(title).iter().find_map(|word| usual_load(word));
-        let own = || self.named(&plain(title), title);
-        match (usual, self.loads.as_deref()) {
+        let (words, own) = (words(title), || self.named(&load_name(title), title));
+        let has = |some: &[&str]| words.iter().any(|word| some.contains(&&**word));
+        match (words.iter().find_map(|word| usual_load(word)), self.loads.as_deref()) {
+            (Some(_), _) if has(&OPPOSITE_WORDS) => own(),
+            (Some(_), None) if has(&PART_WORDS) => own(),
             (Some(usual), None) => self.named(usual, title),
             (Some(usual), Some(_)) => own().or_else(|| self.named(usual, title)),
             (None, Some([only])) => self.named(&only.name, title),

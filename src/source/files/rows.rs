@@ -5,31 +5,16 @@ use std::io::Read;
 use csv::ByteRecord;
 
 use super::cells::{Cells, Row, cell};
-use super::header::{Header, decoded};
+use super::header::Header;
 use super::layout::Layout;
 use super::numbers::Numbers;
 use super::sheet::Sheet;
+use super::strangers::Strangers;
 use super::times::Times;
-use super::{DateOrder, Hints};
+use super::{Hints, Stop};
 
 /// With the empty lines before it.
 const LONGEST_ROW: u64 = 16 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    #[error("{0}")]
-    Problem(String),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("the dates must be read again in another order")]
-    Order(DateOrder),
-}
-
-impl From<String> for Stop {
-    fn from(problem: String) -> Self {
-        Self::Problem(problem)
-    }
-}
 
 fn reader<R: Read>(header: &Header, text: R) -> csv::Reader<R> {
     csv::ReaderBuilder::new().delimiter(header.separator).flexible(true).buffer_capacity(1 << 16).from_reader(text)
@@ -53,6 +38,7 @@ pub fn read(start: &[u8], rest: impl Read, file_name: &str, hints: &Hints) -> Re
 
     let mut reader = reader(&header, start.chain(rest).take(LONGEST_ROW));
     let (mut record, mut times) = (ByteRecord::new(), Times::new(&header.cells[header.time], hints));
+    let mut strangers = Strangers::new(&header, &layout);
     let check_order = |times: &Times| times.dates.corrected().map(Stop::Order).map_or(Ok(()), Err);
     loop {
         let found = reader.read_byte_record(&mut record).map_err(|error| error.to_string())?;
@@ -75,19 +61,32 @@ pub fn read(start: &[u8], rest: impl Read, file_name: &str, hints: &Hints) -> Re
         }
         let has_digits = |&index: &usize| cell(&record, index).iter().any(u8::is_ascii_digit);
         let joined = header.date.map(|date| [cell(&record, date), cell(&record, header.time)].join(&b' '));
-        let series = || layout.series_cells().map(|index| index.map_or(&[][..], |at| cell(&record, at))).join(&0);
-        let time = times.read(joined.as_deref().unwrap_or(cell(&record, header.time)), line, series);
+        let time = times.read(joined.as_deref().unwrap_or(cell(&record, header.time)), line, || layout.series(&record));
         check_order(&times)?;
         match time {
-            Ok(second) => cells.add(&Row { record: &record, second, line }).map_err(at_line)?,
-            // A footnote, or the header again where two files were joined.
-            Err(_) if decoded(cell(&record, header.time)) == header.cells[header.time] => {}
+            Ok(second) => {
+                let row = Row { record: &record, second, line };
+                strangers.add(&row);
+                cells.add(&row).map_err(at_line)?;
+            }
+            // Two files were joined.
+            Err(_) if header.is(&record) => {}
+            Err(_) if header.shares_its_time_with(&record) => {
+                return Err(at_line(
+                    "a second header differs from the first; put each table in a file of its own".into(),
+                )
+                .into());
+            }
+            // A footnote.
             Err(_) if !value_cells.iter().any(has_digits) => {}
             Err(problem) => return Err(at_line(problem).into()),
         }
     }
     times.dates.settle()?;
     check_order(&times)?;
+    if hints.vm_column.is_none() && hints.columns_are_vms.is_none() {
+        strangers.check()?;
+    }
     let mut sheet = cells.finish();
     sheet.clock_times = times.assumed_utc;
     sheet.notes.extend(times.assumed_utc.then(|| "times without an offset were read as UTC; see --time-zone".into()));

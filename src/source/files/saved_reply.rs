@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 
-use super::Hints;
 use super::names::{VM_NAMES, usual_load};
-use super::rows::Stop;
 use super::sheet::Sheet;
-use crate::source::prometheus::{Stream, streams};
+use super::{Hints, Stop};
+use crate::source::prometheus::{Error, Stream, streams};
 
 const MOST_BYTES: u64 = 512 << 20;
 
@@ -17,7 +16,12 @@ pub fn read(text: impl Read, file_name: &str, hints: &Hints) -> Result<Sheet, St
     if text.take(MOST_BYTES).read_to_end(&mut body)? as u64 == MOST_BYTES {
         return Err(Stop::Problem("it holds over 512 MiB of JSON; save fewer VMs or days in each file".into()));
     }
-    let streams = streams(&body, file_name).map_err(|error| format!("{error}"))?;
+    let streams = streams(&body, file_name).map_err(|error| match error {
+        Error::Malformed { .. } => {
+            "it is not an answer of Prometheus's /api/v1/query_range; save other data as CSV".into()
+        }
+        refusal => refusal.to_string(),
+    })?;
     if streams.iter().all(|stream| stream.values.is_empty()) {
         return Err(Stop::Problem("it holds no range of samples; save an answer of /api/v1/query_range".into()));
     }

@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use super::*;
+use crate::history::{Grid, History, Load};
 
 const CLEAN: &str = "timestamp,vm,cpu,disk
 1704096000,é-1,0.25,1500.5
@@ -77,6 +78,9 @@ fn a_file_as_people_save_it_gives_the_clean_files_history() {
         times(CLEAN, |time| time.strftime("\"%a, %d %b %Y %T GMT\"").to_string()),
         times(CLEAN, |time| time.strftime("\"%b %d, %Y @ %T.000\"").to_string()),
         times(CLEAN, |time| time.strftime("%F,%I:%M\u{202f}%p").to_string()).replace("timestamp", "Date,Time"),
+        times(CLEAN, |time| time.strftime("%d.%m.%Y,%R").to_string()).replace("timestamp", "Datum,Uhrzeit"),
+        times(CLEAN, |time| time.to_string()).replace("timestamp", ""),
+        CLEAN.replace("timestamp,vm", "_time,InstanceId"),
         times(CLEAN, |time| time.display_with_offset(jiff::tz::offset(2)).to_string()),
         times(CLEAN, |time| time.strftime("%Y-%m-%d %H:%M").to_string()),
         times(CLEAN, |time| time.strftime("%d.%m.%Y %H:%M:%S").to_string()),
@@ -110,6 +114,12 @@ fn what_is_ambiguous_or_wrong_is_refused_with_its_line_and_cause() {
         (format!("{CLEAN}1704096900,,0.5,1\n"), "line 7: the row names no VM"),
         ("time;disk\n1704096000;1,500\n1704096300;2\n".into(), "for decimals or thousands; pass --decimal-mark"),
         ("time,cpu\n1704096000,45\n1704096300,0.5\n1704096600,50\n1704096900,55\n".into(), "on line 5 of"),
+        (format!("{CLEAN}timestamp,vm,disk,cpu\n"), "line 7: a second header differs"),
+        ("Time (CET),cpu\n2024-07-01 08:00,0.5\n".into(), "line 2: the header's CET does not settle the zone"),
+        (
+            "time,box,cpu\n1704096005,x,0.8\n1704096305,x,0.8\n1704096007,y,0.1\n1704096307,y,0.1\n".into(),
+            r#""box" takes turns between "x" and "y" within one series; pass --vm-column "box""#,
+        ),
         ("time,cpu,CPU\n".into(), "two columns are named cpu"),
         ("1704096000,0.5\n".into(), "no header was found"),
         (String::new(), "it is empty"),
@@ -191,6 +201,10 @@ fn every_layout_gives_the_plain_tables_history() {
         ("CPU Usage-data-as-joinbyfield-2024-01-01 09_00_00.csv", wide, &none),
         ("cpu.csv", &format!("sep=,\n{wide}"), &none),
         ("export.csv", wide, &cpu),
+        ("cpu.csv", "time,web-1 (%),web-2 [%],Total\n1704096000,25,,25\n1704096300,50,75,125\n", &none),
+        ("cpu.csv", "time,web-1,web-2,unit\n1704096000,25,,%\n1704096300,50,75,%\n", &none),
+        ("long.csv", &long.replace("timestamp,vm,metric,value", "_time,Computer,_field,_value"), &none),
+        ("moved.csv", "time,vm,cpu,host\n1704096000,web-1,.25,a\n1704096300,web-1,.5,b\n1704096300,web-2,.75,b", &cpu),
         ("export.csv", &labelled, &cpu),
         ("CPU-data-2024-01-01 09_00_00.csv", &plain.replace("timestamp,vm,cpu", "Time,Metric,Value"), &none),
         ("long.csv", long, &none),
@@ -375,7 +389,10 @@ fn a_zone_in_the_header_comes_before_the_hint() {
         ("Time [GMT+2]", "10:00"),
         ("Time (UTC-03:30)", "04:30"),
         ("Time (Europe/Berlin)", "09:00"),
+        ("Time (+01:00)", "09:00"),
+        ("Time (UTC+0100 Berlin)", "09:00"),
         ("Time (local)", "17:00"),
+        ("Time (JST)", "17:00"),
     ] {
         let text = format!("{header},cpu\n2024-01-01 {clock},0.5\n");
         let history = read_hinted(&[("vm.csv", text.as_bytes())], Some("5m"), &hints).unwrap().history;
@@ -410,7 +427,7 @@ fn a_load_is_in_one_unit_wherever_its_units_are_named() {
         (&["vm,network [KB/s]\na,1", "vm,network (Mbps)\na,8"], &none, [1e3, 1e6]),
         (&["vm,network,unit\na,1,KB/s\na,2,KB/s"], &none, [1.0, 2.0]),
         (&["vm,metric,value,unit\na,network,1,KiB/s\na,network,16,Megabits/Second"], &none, [1_024.0, 2e6]),
-        (&["vm,metric,value,Unit\na,cpu,0.5,Percent\na,cpu,0.75,ratio"], &none, [0.005, 0.75]),
+        (&["vm,metric,value,UnitName\na,cpu,0.5,Percent\na,cpu,0.75,ratio"], &none, [0.005, 0.75]),
         (&["vm,metric,value,unit\na,CPUUtilization,0.5,%\na,CPUUtilization,1,%"], &wanting(&["cpu"]), [0.005, 0.01]),
         (&["vm,cpu,disk,cpu_unit\na,0.5,1,%\na,1,1,%"], &none, [0.005, 0.01]),
         (&["vm,in [KB/s],out [MB/s]\na,1,1\na,0,2"], &summed, [1.001e6, 2e6]),
@@ -435,4 +452,18 @@ fn columns_of_text_and_empty_ones_are_no_loads() {
     let reading = read_timed(&[text], &Hints::default()).unwrap();
     assert_eq!((&reading.history.loads[..], reading.faults.len()), (&[Load::named("disk")][..], 0));
     assert_eq!((values(&reading, "a"), reading.notes.len()), (vec![Some(1.125), Some(2.0)], 3));
+}
+
+#[test]
+fn what_is_idle_or_free_is_not_taken_for_what_is_used() {
+    let loads = |name: &str, header: &str, hints: &Hints| {
+        let text = format!("Time,{header}\n1704096000,95%,90%\n1704096300,95%,90%\n");
+        let loads = read_hinted(&[(name, text.as_bytes())], None, hints).map(|reading| reading.history.loads);
+        loads.map(|loads| loads.into_iter().map(|load| load.name).collect::<Vec<_>>().join(" ")).ok()
+    };
+    let (none, panel) = (Hints::default(), "CPU Idle-data-2024-01-01 09_00_00.csv");
+    assert_eq!(loads("vm.csv", "CPU (% idle),Memory (% free)", &none).unwrap(), "cpu_idle memory_free");
+    assert_eq!(loads(panel, "a,b", &none).unwrap(), "cpu_idle");
+    assert_eq!(loads(&panel.replace("CPU Idle", "Disk Read"), "a,b", &none).unwrap(), "disk_read");
+    assert_eq!(loads(panel, "a,b", &wanting(&["cpu"])), None);
 }

@@ -14,23 +14,36 @@ use super::measure::bracketed;
 /// Unix times outside the years 1973 to 2286 are row numbers or spreadsheet dates.
 const PLAUSIBLE_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
-/// The zone of `Time (UTC)`, `timestamp_utc`, `Time [GMT+2]` or `Time (Europe/Berlin)`.
-/// Names such as `CET` and `EST` are also written in summer, so they say too little.
-fn zone_in(header: &str) -> Option<TimeZone> {
-    let name = bracketed(header).or_else(|| header.rsplit([' ', '_']).next())?;
-    let lower = name.to_lowercase();
-    let Some(offset) = ["utc", "gmt"].iter().find_map(|utc| lower.strip_prefix(utc)) else {
-        return TimeZone::get(name).ok().filter(|_| name.contains('/'));
-    };
-    let offset = offset.replace(' ', "");
-    let (hours, minutes) = offset.split_once(':').unwrap_or((&offset, "0"));
-    let (hours, minutes): (i8, i8) = (if hours.is_empty() { 0 } else { hours.parse().ok()? }, minutes.parse().ok()?);
+/// Such as `Europe/Berlin`, `UTC`, `GMT+2` or `-03:30`.
+pub fn zone_named(name: &str) -> Option<TimeZone> {
+    let lower = name.to_lowercase().replace(' ', "");
+    let offset = ["utc", "gmt"].iter().find_map(|utc| lower.strip_prefix(utc)).unwrap_or(&lower);
+    if !offset.starts_with(['+', '-']) {
+        return TimeZone::get(name).ok();
+    }
+    // A city may follow.
+    let offset = offset.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let (hours, minutes) =
+        offset.split_once(':').or(offset.split_at_checked(3).filter(|_| offset.len() == 5)).unwrap_or((offset, "0"));
+    let (hours, minutes): (i8, i8) = (hours.parse().ok()?, minutes.parse().ok()?);
     let seconds = 3_600 * i32::from(hours) + 60 * i32::from(minutes) * if offset.starts_with('-') { -1 } else { 1 };
     Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
 }
 
+/// The zone of `Time (UTC)`, `timestamp_utc` or `Time [Europe/Berlin]`, or the name of one that is not certain.
+fn zone_in(header: &str) -> Option<Result<TimeZone, String>> {
+    let name = bracketed(header).or_else(|| Some(header.rsplit_once([' ', '_'])?.1))?;
+    let is_place = name.contains('/') && name.starts_with(char::is_uppercase) && name.chars().any(char::is_lowercase);
+    let is_offset = ["utc", "gmt", "+", "-"].iter().any(|start| name.to_lowercase().starts_with(start));
+    // `CET` and `EST` are also written in summer.
+    let is_short = (3..=4).contains(&name.len()) && name.ends_with('T') && name.chars().all(|c| c.is_ascii_uppercase());
+    let zone = zone_named(name).filter(|_| is_place || is_offset);
+    (is_place || is_offset || is_short).then(|| zone.ok_or_else(|| name.to_owned()))
+}
+
 pub struct Times {
-    zone: Option<TimeZone>,
+    /// Or the name of one that the header leaves open.
+    zone: Option<Result<TimeZone, String>>,
     pub dates: Dates,
     /// Some time had no offset, and no time zone was given.
     pub assumed_utc: bool,
@@ -56,7 +69,11 @@ fn occurs_twice(text: &str) -> String {
 impl Times {
     /// A zone in the column's header comes before the hint, as an offset in a cell does.
     pub fn new(header: &str, hints: &Hints) -> Self {
-        let (zone, dates) = (zone_in(header).or(hints.time_zone.clone()), Dates::new(hints.date_order));
+        let zone = match (zone_in(header), hints.time_zone.clone()) {
+            (Some(Ok(own)), _) | (_, Some(own)) => Some(Ok(own)),
+            (open, None) => open,
+        };
+        let dates = Dates::new(hints.date_order);
         Self { zone, dates, assumed_utc: false, last: (Vec::new(), 0), rising: true, twice: None }
     }
 
@@ -114,7 +131,10 @@ impl Times {
             None => format!("{} is not a time; write times as 2027-01-02T08:00:00Z or in Unix seconds", quoted(text)),
         })?;
         self.assumed_utc |= !in_utc && self.zone.is_none();
-        match self.zone.as_ref().filter(|_| !in_utc).unwrap_or(&TimeZone::UTC).to_ambiguous_timestamp(civil).offset() {
+        let zone = self.zone.clone().filter(|_| !in_utc).unwrap_or(Ok(TimeZone::UTC)).map_err(|name| {
+            format!("the header's {name} does not settle the zone; pass --time-zone, such as Europe/Berlin or +01:00")
+        })?;
+        match zone.to_ambiguous_timestamp(civil).offset() {
             AmbiguousOffset::Unambiguous { offset } => second(offset, civil),
             AmbiguousOffset::Gap { .. } => Err(format!("{text} was skipped by a clock change; check --time-zone")),
             // It is whichever of the two follows the row before within the hour.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
@@ -25,11 +26,11 @@ static LARGE_REPLIES: Semaphore = Semaphore::const_new(2);
 
 /// Hands out one client for each URL and credentials.
 #[derive(Default)]
-pub struct Pool(Mutex<HashMap<(Url, Credentials), Weak<Client>>>);
+pub struct Clients(Mutex<HashMap<(Url, Credentials), Weak<Client>>>);
 
-impl Pool {
+impl Clients {
     pub fn client(&self, base: &Url, credentials: &Credentials) -> Result<Arc<Client>, Error> {
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.0.lock();
         let key = (base.clone(), credentials.clone());
         if let Some(client) = clients.get(&key).and_then(Weak::upgrade) {
             return Ok(client);
@@ -108,7 +109,7 @@ impl Client {
 
     /// One `Retry-After` holds for every query with these credentials.
     fn asked_to_wait(&self) -> Option<(Instant, StatusCode)> {
-        self.retry_after.lock().unwrap_or_else(PoisonError::into_inner).filter(|(until, _)| *until > Instant::now())
+        self.retry_after.lock().filter(|(until, _)| *until > Instant::now())
     }
 
     async fn wait_as_asked(&self) -> Result<(), Error> {
@@ -157,7 +158,7 @@ impl Client {
         }
         let error = Error::of_refusal(self.url.clone(), load, &response, &answer.body);
         if let Error::Unavailable { retry_after: Some(wait), status, .. } = error {
-            *self.retry_after.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now() + wait, status));
+            *self.retry_after.lock() = Some((Instant::now() + wait, status));
         }
         Err(error)
     }

@@ -56,7 +56,10 @@ impl Credentials {
                 builder =
                     builder.tls_certs_only(roots.ok_or_else(|| invalid("the CA (ca.crt) is no PEM certificate"))?);
             }
-            Ok(self.identity()?.into_iter().fold(builder, reqwest::ClientBuilder::identity))
+            if let Some(identity) = self.identity()? {
+                builder = builder.identity(identity);
+            }
+            Ok(builder)
         };
         match builder()?.build() {
             // An image without CA certificates can still speak plain HTTP.

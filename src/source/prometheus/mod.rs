@@ -11,7 +11,7 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-pub use client::{Client, Pool};
+pub use client::{Client, Clients};
 pub use credentials::{Credentials, install_cryptography};
 pub use error::Error;
 pub use feed::Feed;

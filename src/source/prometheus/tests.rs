@@ -53,7 +53,7 @@ async fn feed_of(load: &str, answer: Answer) -> (Source, Asked) {
     let query =
         LoadQuery { load: Load::named(load), promql: "load".into(), vm_labels: vec!["vm".into()], preset: false };
     let (client, selection) = (
-        Pool::default().client(&url, &Credentials::default()).unwrap(),
+        Clients::default().client(&url, &Credentials::default()).unwrap(),
         Selection { queries: vec![query], ..Selection::default() },
     );
     let minutes = Span::from_minutes;
@@ -210,7 +210,7 @@ async fn an_endless_answer_is_cut_off() {
 #[tokio::test]
 async fn a_server_gets_four_queries_at_once_whoever_asks() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, pool) = (format!("http://{}", listener.local_addr().unwrap()).parse().unwrap(), Pool::default());
+    let (url, pool) = (format!("http://{}", listener.local_addr().unwrap()).parse().unwrap(), Clients::default());
     for tenant in 0..10 {
         let credentials =
             Credentials { headers: [("X-Scope-OrgID".into(), tenant.to_string())].into(), ..Credentials::default() };

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use prost::Message;
+use vmforecast::history::example;
 use vmforecast::history::{History, Series, Span};
-use vmforecast::source::example;
 
 use super::{Cluster, run};
 

@@ -117,8 +117,13 @@ fn json_size(value: &impl serde::Serialize) -> usize {
 
 /// As many of the first items as fit in `bytes` of JSON.
 fn leading<T: Clone + serde::Serialize>(items: &[T], mut bytes: usize) -> Vec<T> {
-    let fits = |item: &&T| bytes.checked_sub(json_size(item) + 1).map(|left| bytes = left).is_some();
-    items.iter().take_while(fits).cloned().collect()
+    let mut fitting = Vec::new();
+    for item in items {
+        let Some(left) = bytes.checked_sub(json_size(item) + 1) else { break };
+        bytes = left;
+        fitting.push(item.clone());
+    }
+    fitting
 }
 
 fn shortened(forecast: &Forecast) -> Forecast {
