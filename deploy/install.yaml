@@ -226,6 +226,7 @@ spec:
                       rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
                   headers:
                     additionalProperties:
+                      maxLength: 1024
                       type: string
                     description: Headers for each query, such as the tenant's X-Scope-OrgID.
                       They are no place for a secret.
@@ -332,6 +333,7 @@ spec:
                     type: string
                   matchLabels:
                     additionalProperties:
+                      maxLength: 1024
                       type: string
                     description: Prometheus labels that the VMs' series must have.
                     maxProperties: 32
@@ -355,6 +357,7 @@ spec:
                   names:
                     description: Forecasts only the VMs with these names.
                     items:
+                      maxLength: 1024
                       type: string
                     maxItems: 10000
                     type: array

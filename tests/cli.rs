@@ -188,6 +188,18 @@ fn bad_input_names_its_cause_and_harms_no_file() {
 }
 
 #[test]
+fn no_result_depends_on_the_machines_zone_or_its_zone_files() {
+    let desk = Desk::new();
+    desk.write("local.csv", &desk.read("fleet.csv").replace("Z,", ","));
+    let [utc, tokyo] = ["UTC", "Asia/Tokyo"].map(|zone| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_vmforecast"));
+        command.current_dir(&desk.0).env("TZ", zone).env("TZDIR", desk.0.path());
+        command.args("forecast local.csv --time-zone Europe/Berlin --method seasonal -o csv".split(' ')).unwrap().stdout
+    });
+    assert!(utc == tokyo && String::from_utf8(utc).unwrap().contains(",2024-01-15T06:30:00Z,1,"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     for format in ["table", "json", "csv"] {
         let (reader, writer) = std::io::pipe().unwrap();

@@ -7,7 +7,7 @@ use super::Spec;
 use super::spec::{self, LoadSpec};
 use crate::forecast::{Experiment, Method, Settings};
 use crate::history::{Load, Span};
-use crate::source::prometheus::{Exporter, LoadQuery, Preset, Selection};
+use crate::source::prometheus::{Exporter, Feed, LoadQuery, Preset, Selection};
 
 const DEFAULT_HORIZON: Span = Span::from_hours(1);
 
@@ -98,6 +98,11 @@ impl Plan {
             training_interval: span(&spec.training.interval)?,
             training_timeout: span(&spec.training.timeout)?,
         })
+    }
+
+    /// It has read nothing yet.
+    pub fn feed(&self) -> Feed {
+        Feed::new(self.selection.clone(), self.step, self.history, self.delay)
     }
 
     /// The steps from the origin until the lead time after the next refresh.

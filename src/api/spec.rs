@@ -138,12 +138,12 @@ pub struct Targets {
     /// The exporter whose metrics give the loads that have no query of their own.
     pub exporter: Exporter,
     /// Prometheus labels that the VMs' series must have.
-    #[schemars(extend("maxProperties" = 32))]
+    #[schemars(extend("maxProperties" = 32, "additionalProperties" = {"type": "string", "maxLength": 1_024}))]
     #[schemars(extend("x-kubernetes-validations" = [each_a_label_name("matchLabels")]))]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub match_labels: BTreeMap<String, String>,
     /// Forecasts only the VMs with these names.
-    #[schemars(length(max = 10_000))]
+    #[schemars(length(max = 10_000), inner(length(max = 1_024)))]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// The label that names a VM in a load's own query. The default is the exporter's, such as instance.
@@ -192,7 +192,7 @@ pub struct Prometheus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials_secret: Option<String>,
     /// Headers for each query, such as the tenant's X-Scope-OrgID. They are no place for a secret.
-    #[schemars(extend("maxProperties" = 16))]
+    #[schemars(extend("maxProperties" = 16, "additionalProperties" = {"type": "string", "maxLength": 1_024}))]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
     /// Labels in which copies of one series differ, beside job, service, replica and prometheus_replica.

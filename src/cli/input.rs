@@ -18,7 +18,7 @@ use crate::api::{Findings, Plan, Spec};
 use crate::forecast::Summary;
 use crate::history::{History, Load, Span, example};
 use crate::source::files::Files;
-use crate::source::prometheus::{Clients, Feed};
+use crate::source::prometheus::Clients;
 use crate::source::{MOST_VALUES, Reading};
 
 const SHOWN_FINDINGS: usize = 20;
@@ -143,16 +143,21 @@ impl Input {
         let url = url.context("the manifest names no Prometheus; pass --prometheus URL, or CSV files")?;
         ensure!(["http", "https"].contains(&url.scheme()), "the URL of Prometheus must start with http:// or https://");
         let client = Clients::default().client(&url, &self.connection.credentials(&spec.prometheus)?)?;
-        let mut feed = Feed::new(plan.selection.clone(), plan.step, plan.history, plan.delay, MOST_VALUES);
+        let mut feed = plan.feed();
+        let advice = "select fewer VMs, shorten --history or lengthen --step";
+        let room = &mut |values| match values {
+            ..=MOST_VALUES => Ok(()),
+            _ => Err(format!("the history would hold over {MOST_VALUES} values; {advice}")),
+        };
         let bar = Bar::new("Reading");
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            feed.catch_up(&client, self.until.map_or_else(Timestamp::now, |until| until + plan.delay.duration()))
+            feed.catch_up(&client, self.until.map_or_else(Timestamp::now, |until| until + plan.delay.duration()), room)
                 .await?;
             let steps = plan.history.steps_of(plan.step);
             bar.0.set_length(steps as u64);
             while !feed.missing().is_empty() {
                 bar.0.set_position(steps.saturating_sub(feed.missing().count()) as u64);
-                feed.backfill(&client).await?;
+                feed.backfill(&client, room).await?;
             }
             let nothing = feed.reading().history.vms.is_empty() && feed.reading().faults.is_empty();
             ensure!(!nothing, "{}", feed.no_series(&client));

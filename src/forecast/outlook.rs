@@ -45,8 +45,4 @@ impl Outlook {
     pub fn measured(&self, load: usize) -> Option<f32> {
         self.sum.series[load].get(self.origin)
     }
-
-    pub(super) fn horizon(&self) -> usize {
-        self.total.iter().flatten().next().map_or(0, |prediction| prediction.steps.len())
-    }
 }

@@ -85,6 +85,20 @@ impl History {
         self.series().map(|series| series.values().len()).sum()
     }
 
+    /// At most how many it would hold with those of `other`, if no series spans more than `steps`.
+    pub fn size_with(&self, other: &Self, steps: Tick) -> usize {
+        let added = |(name, vm): (&String, &Vec<Series>)| -> Tick {
+            let held = |load: usize| self.vms.get(name).map(|own| own[load].ticks()).filter(|ticks| !ticks.is_empty());
+            let new = vm.iter().map(Series::ticks).enumerate().filter(|(_, ticks)| !ticks.is_empty());
+            new.map(|(load, new)| match held(load) {
+                Some(old) => (old.end.max(new.end) - old.start.min(new.start)).min(steps) - (old.end - old.start),
+                None => new.end - new.start,
+            })
+            .sum()
+        };
+        self.size().saturating_add_signed(other.vms.iter().map(added).sum::<Tick>() as isize)
+    }
+
     /// The VMs with a load that is still alive at the origin.
     pub fn live_vms(&self) -> impl Iterator<Item = (&String, &Vec<Series>)> {
         let origin = self.origin().unwrap_or_default();

@@ -50,6 +50,10 @@ impl Claim {
         Ok(())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn release(&mut self) {
         self.budget.claimed.fetch_sub(std::mem::take(&mut self.bytes), Ordering::Relaxed);
     }

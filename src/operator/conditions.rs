@@ -106,7 +106,7 @@ impl From<prometheus::Error> for Problem {
             Malformed { .. } => Reason::MalformedReply,
             Partial { .. } => Reason::PartialReply,
             NoVmLabel { .. } => Reason::NoVmLabel,
-            TooMuchHistory { .. } | TooManySeries { .. } => Reason::TooMuchHistory,
+            TooMuchHistory(_) | TooManySeries { .. } => Reason::TooMuchHistory,
         };
         Self::new(reason, error)
     }

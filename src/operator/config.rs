@@ -29,7 +29,7 @@ pub struct Config {
     pub external_metrics: Option<(SocketAddr, PathBuf)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sources {
     /// For forecasters that name none, with its headers and a folder of its credentials.
     pub prometheus: Option<Url>,

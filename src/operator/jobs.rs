@@ -16,6 +16,7 @@ use crate::api::spec::Training;
 use crate::api::status::{Attempt, AttemptState, Trigger};
 
 const ATTEMPT: &str = "vmforecast.io/attempt";
+const PLACEMENT: &str = "vmforecast.io/placement";
 
 /// The API server refuses a token for this audience. Only the operator takes it, and only from
 /// the pod that it was made for.
@@ -25,6 +26,9 @@ const TOKEN_FOLDER: &str = "/var/run/vmforecast";
 
 /// A Job gets its pod at once, unless a quota, a policy or a queue holds it back.
 const PODLESS_GRACE: SignedDuration = SignedDuration::from_secs(15);
+
+/// The pod of a node that has died is never gone. Its token is refused, so the next Job need not wait for it.
+const LONGEST_LEAVING: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn attempt_of(job: &Job) -> Option<Attempt> {
     names::annotation::<Attempt>(job, ATTEMPT).filter(|attempt| attempt.job == job.name_any())
@@ -37,6 +41,7 @@ pub fn is_running(job: &Job) -> bool {
 pub struct Jobs<'a> {
     pub kube: &'a Client,
     pub owner: &'a Owner,
+    pub training: &'a Training,
 }
 
 impl Jobs<'_> {
@@ -44,14 +49,16 @@ impl Jobs<'_> {
         Api::namespaced(self.kube.clone(), &self.owner.namespace)
     }
 
-    pub async fn create(
-        &self,
-        attempt: &Attempt,
-        training: &Training,
-        plan: &Plan,
-        config: &Config,
-    ) -> kube::Result<()> {
+    /// Of what decides whether and where a Job's pod can run.
+    fn placement(&self) -> String {
+        let Training { resources, node_selector, tolerations, runtime_class_name, labels, .. } = self.training;
+        names::fingerprint(&(resources, node_selector, tolerations, runtime_class_name, labels))
+    }
+
+    pub async fn create(&self, attempt: &Attempt, plan: &Plan, config: &Config) -> kube::Result<()> {
+        let training = self.training;
         let mut metadata = self.owner.child(&attempt.job, "training", (ATTEMPT, attempt));
+        metadata.annotations.get_or_insert_default().insert(PLACEMENT.into(), self.placement());
         metadata.labels = Some(training.labels.clone().into_iter().chain(self.owner.labels("training")).collect());
         let url = format!("{}/v1/training", config.own_url.as_str().trim_end_matches('/'));
         let gpu = config.jobs.gpu.as_ref().filter(|_| attempt.gpu);
@@ -123,7 +130,8 @@ impl Jobs<'_> {
     pub async fn observe(&self, now: Timestamp) -> kube::Result<Vec<SeenJob>> {
         let mut seen = Vec::new();
         for job in self.api().list(&self.owner.children()).await?.into_iter().filter(|job| self.owner.owns(job)) {
-            let Some(attempt) = attempt_of(&job) else { continue };
+            let is_lost = job.metadata.deletion_timestamp.as_ref().is_some_and(|since| since.0 + LONGEST_LEAVING < now);
+            let Some(attempt) = attempt_of(&job).filter(|_| !is_lost) else { continue };
             let ((state, message), started) = if condition(&job, "Complete").is_some() {
                 ((AttemptState::JobSucceeded, None), true)
             } else {
@@ -145,7 +153,8 @@ impl Jobs<'_> {
             let message = message.map(|message| shards + &message);
             let (leaving, failing) =
                 (job.metadata.deletion_timestamp.is_some(), condition(&job, "FailureTarget").is_some());
-            seen.push(SeenJob { attempt, state, message, started, leaving, failing });
+            let misplaced = job.annotations().get(PLACEMENT) != Some(&self.placement());
+            seen.push(SeenJob { attempt, state, message, started, leaving, failing, misplaced });
         }
         Ok(seen)
     }

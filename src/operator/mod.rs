@@ -43,6 +43,9 @@ use crate::source::prometheus;
 /// How long a new replica may take to read the histories. One slow Prometheus must not hold up an upgrade.
 const LONGEST_WARM_UP: Duration = Duration::from_secs(120);
 const FORECASTS_AT_ONCE: usize = 4;
+/// A connection may fall silent, as when a load balancer fails over. A watch is renewed within the longer time.
+const LONGEST_CALL: Duration = Duration::from_secs(30);
+const LONGEST_WATCH: Duration = Duration::from_secs(330);
 /// After the signal to stop, until the Service has stopped sending requests here.
 const DRAINING: Duration = Duration::from_secs(3);
 
@@ -80,7 +83,12 @@ pub fn run(config: Config) -> anyhow::Result<()> {
 
 async fn operate(config: Config, endpoints: &tokio::runtime::Handle) -> anyhow::Result<()> {
     prometheus::install_cryptography();
-    let cluster = kube::Config::infer().await.context("found no cluster; run in a pod, or set KUBECONFIG")?;
+    let mut cluster = kube::Config::infer().await.context("found no cluster; run in a pod, or set KUBECONFIG")?;
+    // Or the time that a connection lay idle would count against the next call.
+    cluster.reset_reader_on_write = true;
+    cluster.read_timeout = Some(LONGEST_WATCH);
+    let for_watches = Client::try_from(cluster.clone())?;
+    cluster.read_timeout = Some(LONGEST_CALL);
     let kube = Client::try_from(cluster.clone())?;
     let scopes: Vec<Option<String>> =
         if config.namespaces.is_empty() { vec![None] } else { config.namespaces.iter().cloned().map(Some).collect() };
@@ -102,8 +110,10 @@ async fn operate(config: Config, endpoints: &tokio::runtime::Handle) -> anyhow::
     });
 
     let (wakers, woken): (Vec<_>, Vec<_>) = scopes.iter().map(|_| unbounded()).unzip();
-    let controllers =
-        scopes.into_iter().zip(woken).map(|(scope, woken)| Box::pin(control(context.clone(), scope, woken)));
+    let controllers = scopes
+        .into_iter()
+        .zip(woken)
+        .map(|(scope, woken)| Box::pin(control(context.clone(), for_watches.clone(), scope, woken)));
     let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     let lead_and_drain = async {
         leadership::campaign(context.clone(), wakers, terminate.recv()).await?;
@@ -124,9 +134,8 @@ fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(kube: &Cli
 }
 
 /// Reconciles the forecasters of one namespace, or of all.
-async fn control(context: Arc<Context>, scope: Option<String>, woken: UnboundedReceiver<()>) {
-    let (forecasters, jobs) =
-        (api::<Watched>(&context.kube, &scope), api::<PartialObjectMeta<Job>>(&context.kube, &scope));
+async fn control(context: Arc<Context>, kube: Client, scope: Option<String>, woken: UnboundedReceiver<()>) {
+    let (forecasters, jobs) = (api::<Watched>(&kube, &scope), api::<PartialObjectMeta<Job>>(&kube, &scope));
     let (store, writer) = reflector::store();
     let (known, keeper, mut listed) = (store.clone(), context.clone(), false);
     let changes = watcher(forecasters, watcher::Config::default())

@@ -94,8 +94,11 @@ fn now() -> Timestamp {
 struct Pass<'a> {
     context: &'a Context,
     entry: &'a Entry,
+    /// Without its status, since all passes may be waiting for Prometheus at once.
     object: DynamicObject,
     previous: Status,
+    /// This replica led before it read the object.
+    led: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -105,16 +108,17 @@ impl<'a> Pass<'a> {
 
     /// Returns when the next pass is due.
     async fn run(context: &'a Context, entry: &'a Entry) -> kube::Result<Option<Timestamp>> {
+        let led = context.leading.load(Ordering::Relaxed);
         let object = Self::api(context, &entry.owner).get_opt(&entry.owner.name).await?;
         let alive = |object: &DynamicObject| {
             object.uid().as_ref() == Some(&entry.owner.uid) && object.metadata.deletion_timestamp.is_none()
         };
-        let Some(object) = object.filter(alive) else {
+        let Some(mut object) = object.filter(alive) else {
             context.board.remove(&entry.owner);
             return Ok(None);
         };
-        let previous = Status::deserialize(&object.data["status"]).unwrap_or_default();
-        let (pass, mut tracker) = (Self { context, entry, object, previous }, entry.tracker.lock().await);
+        let previous = Status::deserialize(object.data["status"].take()).unwrap_or_default();
+        let (pass, mut tracker) = (Self { context, entry, object, previous, led }, entry.tracker.lock().await);
         match pass.adopt_spec(&mut tracker) {
             Ok(spec) => pass.serve(&spec, &mut tracker).await.map(Some),
             Err(problem) => {
@@ -122,8 +126,7 @@ impl<'a> Pass<'a> {
                 entry.warm.store(true, Ordering::Relaxed);
                 entry.publish(None);
                 let mut conditions = Conditions::new(&pass.previous.conditions, pass.object.metadata.generation, now());
-                pass.write(status::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker, true)
-                    .await?;
+                pass.write(status::stalled(&pass.previous, problem, &mut conditions), conditions, &tracker).await?;
                 Ok(None)
             }
         }
@@ -144,34 +147,29 @@ impl<'a> Pass<'a> {
     }
 
     fn leads(&self) -> bool {
-        self.context.leading.load(Ordering::Relaxed)
+        self.led && self.context.leading.load(Ordering::Relaxed)
     }
 
     async fn serve(&self, spec: &Spec, tracker: &mut Tracker) -> kube::Result<Timestamp> {
         let (context, owner) = (self.context, &self.entry.owner);
-        let (jobs, store) = (Jobs { kube: &context.kube, owner }, Store { context, owner });
+        let (jobs, store) = (Jobs { kube: &context.kube, owner, training: &spec.training }, Store { context, owner });
         self.entry.publish(tracker.forecast.clone());
         if !spec.suspend {
             tracker.read(context, &owner.namespace).await;
         }
-        // Jobs before models: a Job that is seen to be complete has stored its model by then.
-        let seen_jobs = jobs.observe(now()).await?;
-        let mut stored = store.list().await?;
-        tracker.load_model(&store, &stored).await?;
-        // Whoever decides about a finished Job must have joined its shards.
-        let led = self.leads();
-        if led && shards::join(&store, &stored, &seen_jobs, tracker).await? {
-            stored = store.list().await?;
-            tracker.load_model(&store, &stored).await?;
+        let observed = self.observe(&jobs, &store, tracker).await;
+        // A model that is held serves, though the API server will not list what is stored.
+        if observed.is_ok() || tracker.model.is_some() {
+            tracker.refresh(context).await;
+            self.entry.publish(tracker.forecast.clone());
         }
-        tracker.refresh(context).await;
-        self.entry.publish(tracker.forecast.clone());
+        let (seen_jobs, stored) = observed?;
         let (source, now) = (tracker.source.as_ref().expect("the spec has been adopted"), now());
         self.entry.warm.fetch_or(spec.suspend || source.is_settled(), Ordering::Relaxed);
 
-        let training = if led && self.leads() {
+        let training = if self.leads() {
             let training = self.train(spec, tracker, source, &jobs, &seen_jobs, now).await?;
-            let active = seen_jobs.iter().filter(|job| job.state.is_active() && !job.leaving).map(|job| &job.attempt);
+            let active = seen_jobs.iter().filter(|job| job.is_running()).map(|job| &job.attempt);
             let running: Vec<&str> = active
                 .chain(training.last.iter().filter(|last| last.state.is_active()))
                 .map(|it| it.job.as_str())
@@ -199,8 +197,27 @@ impl<'a> Pass<'a> {
         let source_problem = spec.suspend.then(suspended).or_else(|| source.problem(now));
         let mut conditions = Conditions::new(&self.previous.conditions, self.object.metadata.generation, now);
         let status = status::serving(tracker, source, forecast.as_deref(), source_problem, training, &mut conditions);
-        self.write(status, conditions, tracker, led).await?;
+        self.write(status, conditions, tracker).await?;
         Ok(wakes.into_iter().flatten().min().unwrap_or(now + IDLE_POLL))
+    }
+
+    /// Lists the Jobs and the models, and loads the newest.
+    async fn observe(
+        &self,
+        jobs: &Jobs<'_>,
+        store: &Store<'_>,
+        tracker: &mut Tracker,
+    ) -> kube::Result<(Vec<SeenJob>, Vec<Stored>)> {
+        // Jobs before models: a Job that is seen to be complete has stored its model by then.
+        let seen_jobs = jobs.observe(now()).await?;
+        let mut stored = store.list().await?;
+        tracker.load_model(store, &stored).await?;
+        // Whoever decides about a finished Job must have joined its shards.
+        if self.leads() && shards::join(store, &stored, &seen_jobs, tracker).await? {
+            stored = store.list().await?;
+            tracker.load_model(store, &stored).await?;
+        }
+        Ok((seen_jobs, stored))
     }
 
     /// Decides about training, and deletes and creates Jobs accordingly.
@@ -245,6 +262,7 @@ impl<'a> Pass<'a> {
             spec.suspend
                 .then(suspended)
                 .or(no_image.then(|| Problem::new(Reason::NoCudaImage, advice)))
+                .or(tracker.no_room.clone())
                 .or_else(|| source.obstacle(now))
         };
         let obstacle = is_due.then(find).flatten();
@@ -255,7 +273,7 @@ impl<'a> Pass<'a> {
             tidy(jobs.delete(name).await);
         }
         let Some(attempt) = start else { return Ok(TrainingState { last, due, obstacle }) };
-        match jobs.create(&attempt, &spec.training, &source.plan, &self.context.config).await {
+        match jobs.create(&attempt, &source.plan, &self.context.config).await {
             Ok(()) => Ok(TrainingState { last: Some(attempt), due: None, obstacle }),
             // A quota, a webhook or a bad value in spec.training must not stop the forecasts.
             Err(kube::Error::Api(status)) => {
@@ -268,14 +286,8 @@ impl<'a> Pass<'a> {
     }
 
     /// The leader writes the status if it has changed, and only then tells of the changes.
-    async fn write(
-        &self,
-        status: Status,
-        conditions: Conditions<'_>,
-        tracker: &Tracker,
-        led: bool,
-    ) -> kube::Result<()> {
-        let leads = led && self.leads();
+    async fn write(&self, status: Status, conditions: Conditions<'_>, tracker: &Tracker) -> kube::Result<()> {
+        let leads = self.leads();
         let status =
             Status { observed_generation: self.object.metadata.generation, conditions: conditions.list, ..status };
         self.entry.set_figures(Figures {

@@ -47,22 +47,15 @@ impl Route {
             let rest = folder(&url).strip_prefix(&folder(allowed)).map(str::to_owned);
             allowed.origin() == url.origin() && rest.is_some_and(|rest| !rest.contains(['%', ';']))
         };
-        let host = url.domain().map(|host| host.strip_suffix(".cluster.local").unwrap_or(host)).unwrap_or_default();
-        let is_the_charts = sources.prometheus.as_ref().is_some_and(|own| own.origin() == url.origin());
-        if is_the_charts
-            && !sources.headers.is_empty()
-            && !spec.headers.is_empty()
-            && !sources.allowed_urls.iter().any(covers)
-        {
+        let is_the_charts = sources.prometheus.as_ref().is_some_and(|own| server(own) == server(&url));
+        if is_the_charts && !sources.headers.is_empty() && !sources.allowed_urls.iter().any(covers) {
             let advice =
                 format!("the chart sets the headers for {}; leave out url and headers, {LIST_IT}", Client::shown(&url));
             return Err(Problem::new(Reason::UrlNotAllowed, advice));
         }
-        let service = match host.split('.').collect::<Vec<_>>()[..] {
+        let service = match service(&url) {
             _ if sources.prometheus.iter().chain(&sources.allowed_urls).any(covers) => None,
-            [name, namespace, "svc"] | [_, name, namespace, "svc"] if sources.allow_services => {
-                Some((namespace.into(), name.into()))
-            }
+            Some((namespace, name)) if sources.allow_services => Some((namespace.into(), name.into())),
             _ => {
                 let other = if sources.allow_services {
                     "name a Service as http://NAME.NAMESPACE.svc:PORT"
@@ -99,6 +92,23 @@ impl Route {
         files.retain(|key, _| Credentials::KEYS.contains(&key.as_str()));
         Ok(context.clients.client(&self.url, &Credentials { files, headers: self.headers.clone() })?)
     }
+}
+
+/// The namespace and the name in a Service's URL, or in that of one of its pods.
+fn service(url: &Url) -> Option<(&str, &str)> {
+    let host = url.domain()?;
+    match host.strip_suffix(".cluster.local").unwrap_or(host).split('.').collect::<Vec<_>>()[..] {
+        [name, namespace, "svc"] | [_, name, namespace, "svc"] => Some((namespace, name)),
+        _ => None,
+    }
+}
+
+/// The same for all spellings of a Service, and for all its ports.
+fn server(url: &Url) -> String {
+    service(url).map_or_else(
+        || url.host_str().unwrap_or_default().to_owned(),
+        |(namespace, name)| format!("{name}.{namespace}"),
+    )
 }
 
 /// An ExternalName Service, or a name that only a search domain answers for, could lead anywhere.
@@ -163,15 +173,15 @@ mod tests {
             allowed_urls: vec![url("https://shared.test/team-a")],
             allow_services: true,
         };
-        let route =
-            |url: &str, sources| Route::new(&spec::Prometheus { url: Some(url.into()), ..Default::default() }, sources);
-        for allowed in
-            ["https://main.test", "https://shared.test/team-a/prometheus", "http://prometheus.monitoring.svc:9090"]
-        {
+        let route = |url: &str, sources: &Sources| {
+            Route::new(&spec::Prometheus { url: Some(url.into()), ..Default::default() }, sources)
+        };
+        for allowed in ["https://shared.test/team-a/prometheus", "http://prometheus.monitoring.svc:9090"] {
             let Route { url: own, headers, keys, .. } = route(allowed, &sources).unwrap();
             assert_eq!((own, headers.len(), keys), (url(allowed), 0, Keys::OfTheForecaster(None)));
         }
         for refused in [
+            "https://main.test",
             "http://main.test",
             "https://main.test:8443",
             "https://shared.test/team-ab",
@@ -184,8 +194,9 @@ mod tests {
             assert_eq!(route(refused, &sources).unwrap_err().reason, Reason::UrlNotAllowed, "{refused}");
         }
         assert!(route("http://prometheus.monitoring.svc", &Sources::default()).is_err());
-        let headers = [("X-Scope-OrgID".into(), "other".into())].into();
-        let other_tenant = spec::Prometheus { url: Some("https://main.test".into()), headers, ..Default::default() };
-        assert!(Route::new(&other_tenant, &sources).is_err());
+        let in_cluster = Sources { prometheus: Some(url("http://mimir.metrics:8080")), ..sources.clone() };
+        assert!(route("http://mimir.metrics.svc.cluster.local:8080", &in_cluster).is_err());
+        let without_tenant = Sources { headers: BTreeMap::new(), ..sources.clone() };
+        assert_eq!(route("https://main.test", &without_tenant).unwrap().keys, Keys::OfTheForecaster(None));
     }
 }

@@ -15,7 +15,7 @@ pub async fn join(store: &Store<'_>, stored: &[Stored], jobs: &[SeenJob], tracke
     let Some(newest) = stored.iter().find(|stored| stored.provenance.shard.is_some()) else { return Ok(false) };
     let Provenance { job, fingerprint, shard, .. } = &newest.provenance;
     let of_job = stored.iter().filter(|stored| stored.provenance.job == *job && stored.is_whole());
-    if jobs.iter().any(|seen| seen.attempt.job == *job && seen.state.is_active() && !seen.leaving)
+    if jobs.iter().any(|seen| seen.attempt.job == *job && seen.is_running())
         || of_job.clone().any(|stored| stored.provenance.shard.is_none())
         || tracker.source.as_ref().is_none_or(|source| source.fingerprint() != *fingerprint)
     {

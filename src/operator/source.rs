@@ -33,6 +33,11 @@ const SERIES_BYTES: usize = 200;
 const FORECAST_BYTES: usize = 2_000;
 const FORECAST_STEP_BYTES: usize = 92;
 
+/// With the slack of their vectors.
+fn bytes_of(values: usize) -> usize {
+    values * size_of::<f32>() / 10 * 11
+}
+
 impl Plan {
     pub(super) fn queries_fingerprint(&self) -> String {
         fingerprint(&(&self.selection.match_labels, &self.selection.names, &self.selection.queries, self.step))
@@ -44,6 +49,8 @@ pub struct Source {
     pub route: Route,
     pub feed: Feed,
     claim: Claim,
+    /// It has held its whole history, so it comes before a newcomer.
+    established: bool,
     /// Kept, so that its connections are.
     client: Option<Arc<Client>>,
     /// Why the last read failed, and when to try again.
@@ -53,8 +60,8 @@ pub struct Source {
 
 impl Source {
     pub fn new(plan: Plan, route: Route, context: &Context) -> Self {
-        let feed = Feed::new(plan.selection.clone(), plan.step, plan.history, plan.delay, usize::MAX);
-        Self { plan, route, feed, claim: Claim::new(&context.budget), client: None, failure: None, failures: 0 }
+        let (feed, claim) = (plan.feed(), Claim::new(&context.budget));
+        Self { plan, route, feed, claim, established: false, client: None, failure: None, failures: 0 }
     }
 
     /// Takes over the history of `old`, if it is the one that this would read.
@@ -62,7 +69,7 @@ impl Source {
         let reads =
             |source: &Self| (source.plan.selection.clone(), source.plan.step, source.plan.history, source.plan.delay);
         if self.route == old.route && reads(self) == reads(&old) {
-            (self.feed, self.claim, self.client) = (old.feed, old.claim, old.client);
+            (self.feed, self.claim, self.established, self.client) = (old.feed, old.claim, old.established, old.client);
             if let Err(problem) = self.claim_memory() {
                 self.fail(problem);
             }
@@ -103,7 +110,7 @@ impl Source {
 
     pub fn fail(&mut self, problem: Problem) {
         // The jitter keeps forecasters that failed together from coming back together.
-        let wait = doubled(FIRST_RETRY, self.failures, LONGEST_RETRY).mul_f64(rand::random_range(0.8..1.2));
+        let wait = doubled(FIRST_RETRY, self.failures, LONGEST_RETRY).mul_f64(rand::random_range(0.7..1.0));
         self.fail_for(problem, wait);
         self.failures += 1;
     }
@@ -112,20 +119,54 @@ impl Source {
         self.failure = Some((problem, Timestamp::now() + wait));
     }
 
-    /// Sets aside what the whole history, its forecasts and its model will take, or else drops it.
+    /// What the history's series and their forecasts take beside its values.
+    fn overhead(&self) -> usize {
+        let (history, horizon) = (self.history(), self.plan.settings.horizon);
+        let for_a_load = history.vms.len() * SERIES_BYTES
+            + history.live_vms().count() * (FORECAST_BYTES + horizon * FORECAST_STEP_BYTES);
+        history.loads.len() * for_a_load
+    }
+
+    /// Sets aside what the whole history and its forecasts will take.
     fn claim_memory(&mut self) -> Result<(), Problem> {
-        let (history, settings) = (self.history(), &self.plan.settings);
-        let (live, loads) = (history.live_vms().count(), history.loads.len());
-        let values = self.feed.expected_size() * size_of::<f32>();
-        let bytes = values
-            + values / 10
-            + history.vms.len() * loads * SERIES_BYTES
-            + live * loads * (FORECAST_BYTES + settings.horizon * FORECAST_STEP_BYTES)
-            + Model::expected_size(settings, loads, live).min(LARGEST_MODEL);
-        self.claim.resize(bytes, self.feed.missing().is_empty()).inspect_err(|_| {
-            self.feed.clear();
+        loop {
+            let bytes = self.overhead() + bytes_of(self.feed.expected_size());
+            let Err(problem) = self.claim.resize(bytes, self.established) else { return Ok(()) };
+            if !self.give_way() {
+                return Err(problem);
+            }
+        }
+    }
+
+    /// For lack of memory, an established forecaster loses its oldest steps, and another all. Says whether any are left.
+    fn give_way(&mut self) -> bool {
+        self.established = self.established && self.feed.shorten();
+        if !self.established {
+            self.feed = self.plan.feed();
             self.claim.release();
-        })
+        }
+        self.established
+    }
+
+    /// Fetches the newest steps, or else some older ones.
+    async fn fetch_part(&mut self, client: &Client, now: Option<Timestamp>) -> Result<(), Problem> {
+        let (overhead, Self { feed, claim, established, .. }) = (self.overhead(), &mut *self);
+        let room = &mut |values| {
+            claim
+                .resize(claim.bytes().max(overhead + bytes_of(values)), *established)
+                .map_err(|problem| problem.message)
+        };
+        let fetched = match now {
+            Some(now) => feed.catch_up(client, now, room).await,
+            None => feed.backfill(client, room).await,
+        };
+        if matches!(fetched, Err(prometheus::Error::TooMuchHistory(_))) {
+            self.give_way();
+        }
+        fetched?;
+        self.claim_memory()?;
+        self.established |= !self.history().vms.is_empty() && self.feed.missing().is_empty();
+        Ok(())
     }
 
     /// Fetches what is due, and says whether that is worth a new forecast. `valid_until` is the
@@ -146,7 +187,9 @@ impl Source {
                 worth_a_forecast
             }
             // Finding that out again would take reading as much again.
-            Err(problem) if problem.reason == Reason::TooMuchHistory && was_reading => {
+            Err(problem)
+                if problem.reason == Reason::TooMuchHistory && was_reading && self.history().vms.is_empty() =>
+            {
                 self.fail_for(problem, 10 * LONGEST_RETRY);
                 false
             }
@@ -164,13 +207,11 @@ impl Source {
         let client = self.client.insert(self.route.connect(context, namespace).await?).clone();
         if now < self.feed.next_due() && !self.history().vms.is_empty() {
             while !self.feed.missing().is_empty() && Timestamp::now() < now + BACKFILL_TIME {
-                self.feed.backfill(&client).await?;
-                self.claim_memory()?;
+                self.fetch_part(&client, None).await?;
             }
             return Ok(self.feed.missing().is_empty());
         }
-        self.feed.catch_up(&client, now).await?;
-        self.claim_memory()?;
+        self.fetch_part(&client, Some(now)).await?;
         if self.history().vms.is_empty() {
             let fault = self.feed.reading().faults.iter().next();
             let fault =

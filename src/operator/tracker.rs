@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use super::board::Measured;
+use super::budget::Claim;
 use super::conditions::{Problem, Reason};
 use super::route::Route;
 use super::source::{LONGEST_RETRY, Source};
@@ -16,12 +18,18 @@ use crate::api::status::Forecast;
 use crate::api::{self, Findings, Plan, Status};
 use crate::forecast::{self, Ledger, Model, Outlook};
 
+/// A forecast from a whole history is kept while the history is read again, until this long before it expires.
+const LAST_MOMENT: Duration = Duration::from_secs(90);
+
 #[derive(Default)]
 pub struct Tracker {
     /// Of the spec that `source` follows.
     pub generation: Option<i64>,
     pub source: Option<Source>,
     pub model: Option<(Stored, Arc<Model>)>,
+    model_claim: Option<Claim>,
+    /// Why a newer model is not loaded, while there is no memory for it.
+    pub no_room: Option<Problem>,
     /// The newest whole model in the store and what is wrong with it, if it can't be read.
     unreadable: Option<(String, String)>,
     /// The forecast with every VM, though it may have expired.
@@ -31,6 +39,8 @@ pub struct Tracker {
     pub measured: BTreeMap<String, Measured>,
     /// The forecast is behind the history, the plan or the model.
     stale: bool,
+    /// The forecast was made from a whole history.
+    from_whole: bool,
     ledger: Ledger,
 }
 
@@ -49,6 +59,7 @@ impl Tracker {
                 self.forget();
                 self.report = earlier.filter(|_| old.is_none()).cloned().unwrap_or_default();
                 self.forecast = self.report.forecast.take().map(Arc::new);
+                self.from_whole = self.report.conditions.iter().any(|it| it.reason == Reason::HistoryRead.name());
                 // Those that the last operator had room for come first.
                 if let Some(refusal) =
                     self.report.conditions.iter().find(|it| it.reason == Reason::TooMuchHistory.name())
@@ -65,7 +76,8 @@ impl Tracker {
 
     /// Drops all but the model.
     pub fn forget(&mut self) {
-        *self = Self { model: self.model.take(), unreadable: self.unreadable.take(), ..Self::default() };
+        let Self { model, model_claim, unreadable, .. } = std::mem::take(self);
+        *self = Self { model, model_claim, unreadable, ..Self::default() };
     }
 
     pub async fn read(&mut self, context: &Context, namespace: &str) {
@@ -77,6 +89,7 @@ impl Tracker {
 
     /// Loads the newest model that can be read, unless it is loaded already.
     pub async fn load_model(&mut self, store: &Store<'_>, stored: &[Stored]) -> kube::Result<()> {
+        self.no_room = None;
         let before = self.model.as_ref().map(|(stored, _)| stored.name.clone());
         self.model.take_if(|(held, _)| !stored.iter().any(|stored| stored.name == held.name && stored.is_whole()));
         self.unreadable.take_if(|(name, _)| !stored.iter().any(|stored| stored.name == *name));
@@ -87,6 +100,11 @@ impl Tracker {
             if self.unreadable.as_ref().is_none_or(|(name, _)| *name != stored.name) {
                 let _turn = store.turn(stored.size()).await;
                 let bytes = store.load(stored).await?;
+                let claim = self.model_claim.get_or_insert_with(|| Claim::new(&store.context.budget));
+                if let Err(problem) = claim.resize(bytes.len(), true) {
+                    self.no_room = Some(problem);
+                    break;
+                }
                 match block_in_place(|| Model::from_bytes(&bytes)) {
                     Ok(model) => {
                         self.model = Some((stored.clone(), Arc::new(model)));
@@ -96,6 +114,7 @@ impl Tracker {
                 }
             }
         }
+        self.model_claim.take_if(|_| self.model.is_none());
         if before.as_ref() != self.model.as_ref().map(|(stored, _)| &stored.name) {
             self.stale = true;
             self.ledger.change_model();
@@ -110,7 +129,9 @@ impl Tracker {
                 Some((name, error)) => {
                     Problem::new(Reason::ModelUnreadable, format!("the model {name} is not used: {error}"))
                 }
-                None => Problem::new(Reason::NoModel, "no Job has delivered a model yet"),
+                None => {
+                    self.no_room.clone().unwrap_or(Problem::new(Reason::NoModel, "no Job has delivered a model yet"))
+                }
             });
         };
         let other_queries =
@@ -130,11 +151,15 @@ impl Tracker {
     /// Forecasts again if anything has changed.
     pub async fn refresh(&mut self, context: &Context) {
         let Some(source) = self.source.as_ref().filter(|_| self.stale) else { return };
-        // After a restart, a part of the history must not replace a forecast made from all of it.
-        let held = self.forecast.as_ref().map(|forecast| forecast.origin);
-        if !source.feed.missing().is_empty() && held.is_some() && source.newest() <= held {
+        // A part of the history lacks the days that show a ramp coming.
+        let is_whole = source.feed.missing().is_empty();
+        let is_better = |held: &Arc<Forecast>| {
+            source.newest() <= Some(held.origin) || self.from_whole && Timestamp::now() + LAST_MOMENT < held.valid_until
+        };
+        if !is_whole && self.forecast.as_ref().is_some_and(is_better) {
             return;
         }
+        self.from_whole = is_whole;
         let _turn = context.forecasting.acquire().await;
         if let (Err(error), Some(source)) = (block_in_place(|| self.forecast_anew()), &mut self.source) {
             source.fail_for(Problem::new(Reason::ForecastFailed, error), LONGEST_RETRY);

@@ -72,7 +72,7 @@ fn an_hpa_scales_ahead_of_a_ramp_and_holds_while_the_forecast_is_gone() {
         "hpa",
         needs_testbed("hpa", |namespace| {
             let (cluster, name) = (namespace.cluster, &namespace.name);
-            cluster.install(CHART, &["externalMetrics.enabled=true", "metrics.perVm=true"]);
+            cluster.install(CHART, &["externalMetrics.enabled=true", "metrics.perVm=true", "metrics.maxVmSeries=15"]);
             let targets = json!([{"targets": [cluster.service_address()]}]).to_string();
             std::fs::write(cluster.sh("printenv TESTBED_PROMETHEUS_TARGETS"), targets).unwrap();
             deploy(namespace);
@@ -125,6 +125,7 @@ fn an_hpa_scales_ahead_of_a_ramp_and_holds_while_the_forecast_is_gone() {
             assert!(peaks(namespace).iter().all(|peak| *peak > Some(3.0)));
             every_panel_of_the_dashboard_has_data(namespace);
             a_pool_is_scaled_too(namespace, &spec);
+            two_forecasters_share_a_selector_and_the_cap_on_gauges(namespace);
             // With the ramp out of its sight, the HPA does scale down.
             spec["leadTime"] = "0s".into();
             namespace.apply(&spec);
@@ -157,6 +158,16 @@ fn only_the_api_server_and_its_authorised_users_get_in(namespace: &Namespace) {
     );
     let answers = [hpa, "stranger"].map(|user| call(Some(format!("{keys}/front-proxy-client")), user).unwrap());
     assert_eq!(answers, ["503", "403"]);
+}
+
+/// Each has eight series, so only the first by name gets them.
+fn two_forecasters_share_a_selector_and_the_cap_on_gauges(namespace: &Namespace) {
+    let (cluster, name) = (namespace.cluster, &namespace.name);
+    let selected = cluster.sh(&format!("kubectl get --raw {}?labelSelector=load%3Dcpu", metric_path(name)));
+    assert_eq!(serde_json::from_str::<Value>(&selected).unwrap()["items"].as_array().unwrap().len(), 2);
+    let gauges = cluster.call_operator("/metrics", None).1;
+    assert_eq!(gauges.lines().filter(|line| line.starts_with("vmforecast_vm_peak")).count(), 8);
+    assert!(gauges.contains(&format!(r#"vm_series_omitted{{namespace="{name}",forecaster="web"}} 8"#)), "{gauges}");
 }
 
 fn every_panel_of_the_dashboard_has_data(namespace: &Namespace) {

@@ -3,11 +3,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CHART, Namespace, SYSTEM, Server, eventually};
+use crate::support::{CHART, NODE, Namespace, SYSTEM, Server, eventually};
 use crate::{alone_in_cluster, in_cluster, needs_testbed};
 
 const TOKEN: &str = "s3cr3t-token";
-const NODE: &str = "10.244.0.1";
 
 struct Gateway {
     _server: Server,
@@ -51,12 +50,7 @@ impl Gateway {
         }
         let server = cluster.serve(&format!("nginx -e {at}/log -c {at}/nginx.conf"));
         eventually(|| cluster.try_sh(&format!("curl -sSk https://{NODE}:{port}"), ""));
-        namespace.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "gateway"}, "spec": {"ports": [{"port": 443}]}}));
-        namespace.create(&json!({
-            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
-            "metadata": {"name": "gateway", "labels": {"kubernetes.io/service-name": "gateway"}},
-            "ports": [{"name": "", "port": port}], "endpoints": [{"addresses": [NODE]}],
-        }));
+        namespace.lead_to_the_node("gateway", 443, port);
         Self {
             _server: server,
             folder,
@@ -143,10 +137,8 @@ fn the_charts_credentials_serve_only_forecasters_that_name_no_url() {
                 (namespace.cluster, Gateway::start(namespace, 9444), namespace.with_small_fleet());
             cluster.restricted_namespace(SYSTEM).create(&gateway.secret("token", "ca.crt", true));
             let url = format!("prometheus.url={}", gateway.url);
-            cluster.install(
-                CHART,
-                &[&url, "prometheus.credentialsSecret=access", "prometheus.headers.X-Scope-OrgID=team-a"],
-            );
+            let values = [&url, "prometheus.credentialsSecret=access", "prometheus.headers.X-Scope-OrgID=team-a"];
+            cluster.install(CHART, &[&values[..], &[&format!("prometheus.allowedUrls={{{}}}", gateway.url)]].concat());
             namespace.apply(&spec);
             namespace.wait_for("SourceReady", "HistoryRead");
 

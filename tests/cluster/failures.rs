@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use vmforecast::api::status::Source;
+use vmforecast::api::status::{Source, Trigger};
 use vmforecast::history::example;
 use vmforecast::history::{Series, Span};
 
 use crate::support::{SYSTEM, eventually, series};
-use crate::{alone_in_cluster, holds, in_cluster};
+use crate::{alone_in_cluster, holds, in_cluster, needs_testbed};
 
 fn changed(spec: &Value, field: &str, value: Value) -> Value {
     let mut spec = spec.clone();
@@ -106,21 +106,24 @@ fn a_job_that_fails_is_named_and_the_model_keeps_serving() {
             assert_eq!(status.model, good.model, "{reason}");
         }
         assert_eq!(namespace.status().training.unwrap().number, 3, "a failure is not retried at once");
+
+        // Mending where a Job may run does not wait for its timeout.
+        namespace.apply(&changed(&spec, "training", json!({"seed": 4, "nodeSelector": {"absent": "true"}})));
+        namespace.wait_for("Training", "JobPending");
+        namespace.apply(&changed(&spec, "training", json!({"seed": 4})));
+        assert_eq!(namespace.wait_for("Training", "JobSucceeded").1.training.unwrap().number, 5);
+
+        let pod = namespace.kubectl("get pods -o jsonpath={.items[0].metadata.name}");
+        let bound = format!("--audience vmforecast.io/training --bound-object-kind Pod --bound-object-name {pod}");
+        let token = namespace.kubectl(&format!("create token default {bound}"));
+        assert_eq!(namespace.cluster.call_operator("/v1/training/model", Some(&token)).0, 403, "its Job is over");
     });
 }
 
 #[test]
 fn an_expired_forecast_leaves_every_output() {
     in_cluster("expiry", |namespace| {
-        // With a step of 15 s, a forecast is valid for the delay of 31 s and five minutes.
-        let end = Timestamp::now().as_second() - 290;
-        let step = "15s".parse().unwrap();
-        let mut spec = namespace.with_fleet(&example::fleet(1, step, step.times(100), end));
-        spec["loads"] =
-            json!([{"name": "cpu", "query": format!(r#"last_over_time(vm_cpu{{fleet="{}"}}[10s])"#, namespace.name)}]);
-        (spec["step"], spec["history"], spec["prometheus"]) =
-            ("15s".into(), "1h".into(), json!({"scrapeInterval": "1s"}));
-        namespace.apply(&spec);
+        namespace.apply(&namespace.with_fleet_that_expires_soon());
         let valid_until = namespace.wait_for("Ready", "ForecastAvailable").1.forecast.unwrap().valid_until;
 
         let (_, status) = namespace.wait_for("Ready", "NoRecentSamples");
@@ -144,12 +147,23 @@ fn a_restart_adopts_the_running_job_and_a_damaged_model_is_replaced() {
         assert_eq!(trained.training.as_ref().unwrap().number, 1);
         assert!(namespace.kubectl("logs -l app.kubernetes.io/component=training --tail=50").contains("threads=1"));
 
+        // A newer model of which only the first part was written.
+        let mut half = namespace.get(&namespace.made("configmaps")[0]);
+        let (name, provenance) = ("half", &mut half["metadata"]["annotations"]["vmforecast.io/model"]);
+        let mut part: Value = serde_json::from_str(provenance.as_str().unwrap()).unwrap();
+        (part["model"], part["parts"], part["attempt"]) = (name.into(), 2.into(), 2.into());
+        *provenance = part.to_string().into();
+        half["metadata"]["name"] = format!("{name}-0").into();
+        half["metadata"]["resourceVersion"].take();
+        namespace.cluster.try_sh("kubectl create -f -", &half.to_string()).unwrap();
+
         restart();
         spec["quantile"] = 0.95.into();
         namespace.apply(&spec);
         let (_, restarted) = namespace.wait_for("SourceReady", "HistoryRead");
         assert!(holds(&restarted, "Ready") && holds(&restarted, "Trained"));
         assert_eq!((&restarted.model, &restarted.training), (&trained.model, &trained.training));
+        namespace.kubectl("wait --for=delete configmap/half-0");
 
         let mut part = namespace.get(&namespace.made("configmaps")[0]);
         let text = part["binaryData"]["model.safetensors"].as_str().unwrap();
@@ -159,8 +173,8 @@ fn a_restart_adopts_the_running_job_and_a_damaged_model_is_replaced() {
         restart();
         let (message, damaged) = namespace.wait_for("Trained", "ModelUnreadable");
         assert!(message.contains("checksum") && holds(&damaged, "Ready"), "{message}");
-        namespace.kubectl("annotate vlf/web vmforecast.io/run-now=1");
-        namespace.wait_for("Trained", "ModelInUse");
+        let retrained = namespace.wait_for("Trained", "ModelInUse").1.training.unwrap();
+        assert_eq!((retrained.number, retrained.trigger), (2, Trigger::NoModel));
     });
 }
 
@@ -175,6 +189,62 @@ fn a_history_that_would_not_fit_is_refused_at_once_and_the_operator_lives() {
         assert!(message.contains("shorten history") && message.contains("resources.limits.memory"), "{message}");
         namespace.apply(&changed(&spec, "history", "1h".into()));
         assert_eq!(namespace.wait_for("Ready", "ForecastAvailable").1.overview.unwrap().vms, 300);
+    });
+}
+
+#[test]
+fn a_hanging_source_delays_no_other_forecaster_and_a_cut_off_answer_is_named() {
+    in_cluster(
+        "hanging",
+        needs_testbed("hanging", |namespace| {
+            let (cluster, spec) = (namespace.cluster, namespace.with_small_fleet());
+            let folder = tempfile::tempdir().unwrap();
+            let script = folder.path().join("answer");
+            let answer_with = |command: &str| std::fs::write(&script, command).unwrap();
+            answer_with("sleep 60");
+            let _server = cluster.serve(&format!("busybox nc -ll -p 9998 -e sh {}", script.display()));
+            let faulty = cluster.restricted_namespace(&format!("{}-faulty", namespace.name));
+            faulty.lead_to_the_node("faulty", 80, 9998);
+            faulty.apply(&changed(&spec, "prometheus", json!({"url": format!("http://faulty.{}.svc", faulty.name)})));
+            namespace.apply(&changed(&spec, "training", json!({"nodeSelector": {"absent": "true"}})));
+            namespace.wait_for("SourceReady", "HistoryRead");
+            assert!(faulty.status().forecast.is_none());
+
+            let whole = r#"{"data": {"result": []}, "warnings": ["a store is down"]}"#;
+            for (status, body, reason) in [
+                (503, "", "PrometheusUnavailable"),
+                (200, &whole[..12], "MalformedReply"),
+                (200, whole, "PartialReply"),
+            ] {
+                let head =
+                    format!(r"HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+                answer_with(&format!("read -r _; printf '{head}{body}'; timeout 1 cat >/dev/null"));
+                assert!(faulty.wait_for("Ready", reason).1.forecast.is_none());
+            }
+            cluster.sh(&format!("kubectl delete namespace {} --wait=false", faulty.name));
+        }),
+    );
+}
+
+#[test]
+fn zeros_small_fractions_and_large_values_survive_the_status_and_the_gauges() {
+    in_cluster("magnitudes", |namespace| {
+        let mut spec = namespace.with_small_fleet();
+        let values = [("none", 0.0), ("small", 0.004), ("large", 1e10)];
+        let query = spec["loads"][0]["query"].as_str().unwrap().to_owned();
+        spec["loads"] =
+            values.map(|(name, value)| json!({"name": name, "query": format!("{query} * 0 + {value}")})).into();
+        spec["training"] = json!({"nodeSelector": {"absent": "true"}});
+        namespace.apply(&spec);
+        let forecast = namespace.wait_for("SourceReady", "HistoryRead").1.forecast.unwrap();
+        let gauges = namespace.cluster.call_operator("/metrics", None).1;
+        for (load, value) in values {
+            let name =
+                format!(r#"vmforecast_total_peak{{namespace="{}",forecaster="web",load="{load}"}} "#, namespace.name);
+            let gauge = gauges.lines().find_map(|line| line.strip_prefix(&name)?.parse().ok());
+            assert_eq!((forecast.vms[0].loads[load].peak, forecast.total[load].peak), (value, 2.0 * value));
+            assert_eq!(gauge, Some(2.0 * value));
+        }
     });
 }
 

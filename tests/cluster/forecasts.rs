@@ -245,5 +245,13 @@ fn a_large_fleet_is_cut_in_the_status_and_whole_behind_a_token() {
             [token, unbound].map(|token| cluster.call_operator("/v1/training/model", Some(&token)).0),
             [401, 403]
         );
+
+        // With the longest horizon it can still be edited and deleted.
+        spec["horizon"] = "1d".into();
+        namespace.apply(&spec);
+        let status = namespace.wait(|status| status.forecast.iter().any(|it| it.total["cpu"].mean.len() == 288));
+        assert!(json!(status).to_string().len() < 256 << 10);
+        namespace.kubectl("annotate vlf/web edited=yes");
+        namespace.kubectl("delete vlf/web");
     });
 }

@@ -18,7 +18,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use serde_json::{Value, json};
 use support::{Cluster, Namespace, run, series};
 use vmforecast::api::Status;
-use vmforecast::history::History;
+use vmforecast::history::{History, example};
 
 static CLUSTER: LazyLock<Result<Cluster, String>> = LazyLock::new(Cluster::start);
 
@@ -92,6 +92,19 @@ impl Namespace<'_> {
     /// A spec that trains in a second or two.
     fn with_small_fleet(&self) -> Value {
         self.with_fleet(&series::generated(2, 2))
+    }
+
+    /// A spec whose only forecast has under a minute left.
+    fn with_fleet_that_expires_soon(&self) -> Value {
+        // With a step of 15 s, a forecast is valid for the delay of 31 s and five minutes.
+        let end = jiff::Timestamp::now().as_second() - 290;
+        let step = "15s".parse().unwrap();
+        let mut spec = self.with_fleet(&example::fleet(1, step, step.times(100), end));
+        spec["loads"] =
+            json!([{"name": "cpu", "query": format!(r#"last_over_time(vm_cpu{{fleet="{}"}}[10s])"#, self.name)}]);
+        (spec["step"], spec["history"], spec["prometheus"]) =
+            ("15s".into(), "1h".into(), json!({"scrapeInterval": "1s"}));
+        spec
     }
 
     /// Runs `vmforecast forecast` with a spec.

@@ -88,7 +88,7 @@ fn changes_that_the_watch_missed_while_the_api_server_was_down_are_acted_on() {
             let (service, pod) = (cluster.service_address(), leader(cluster));
 
             cluster.kill("kube-apiserver");
-            std::thread::sleep(Duration::from_secs(20));
+            std::thread::sleep(Duration::from_secs(120));
             assert!(total(namespace, &service).is_some());
             // A server that has just started knows no version from before, and answers such a watch with 410.
             cluster.revive("kube-apiserver");
@@ -123,10 +123,13 @@ fn soak() {
             cluster.install(CHART, &["replicas=2"]);
             namespace.apply(&spec);
             namespace.wait_for("Training", "JobSucceeded");
+            let mortal = cluster.restricted_namespace(&format!("{}-mortal", namespace.name));
+            mortal.apply(&mortal.with_fleet_that_expires_soon());
+            let valid_until = mortal.wait_for("Ready", "ForecastAvailable").1.forecast.unwrap().valid_until;
             let (mut random, end) =
                 (rand_chacha::ChaCha8Rng::seed_from_u64(seed), Instant::now() + Duration::from_secs(seconds));
             let (service, mut prometheus_is_up, mut newest_model) = (cluster.service_address(), true, None);
-            while Instant::now() < end {
+            while Instant::now() < end || Timestamp::now() < valid_until + Duration::from_secs(10) {
                 match random.random_range(0..7) {
                     0 => {
                         let pods = cluster.sh(&format!("kubectl -n {SYSTEM} get pods -o name"));
@@ -167,7 +170,9 @@ fn soak() {
                     );
                     newest_model = model;
                     let asked = Timestamp::now();
-                    assert!(total(namespace, &service).is_none_or(|forecast| forecast.valid_until > asked));
+                    for namespace in [namespace, &mortal] {
+                        assert!(total(namespace, &service).is_none_or(|forecast| forecast.valid_until > asked));
+                    }
                     std::thread::sleep(Duration::from_millis(700));
                 }
             }
@@ -177,6 +182,8 @@ fn soak() {
             namespace.apply(&spec);
             let status = namespace.wait_for("Training", "JobSucceeded").1;
             assert!(holds(&status, "Ready") && holds(&status, "Trained"));
+            mortal.wait(|status| status.forecast.is_none());
+            cluster.sh(&format!("kubectl delete namespace {} --wait=false", mortal.name));
         }),
     );
 }

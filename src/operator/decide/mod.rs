@@ -37,6 +37,14 @@ pub struct SeenJob {
     pub leaving: bool,
     /// It is about to fail, and its pod, which knew why, is being removed.
     pub failing: bool,
+    /// The spec has since asked for other resources, nodes or labels.
+    pub misplaced: bool,
+}
+
+impl SeenJob {
+    pub fn is_running(&self) -> bool {
+        self.state.is_active() && !self.leaving
+    }
 }
 
 /// The stored model that can be read.
@@ -129,7 +137,7 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
     }
     let delivered = facts.model.is_some_and(|model| model.job == attempt.job && !model.partial);
     let overdue = now > attempt.started_at + facts.timeout + DEADLINE_GRACE && !delivered;
-    let goes_on = |job: &SeenJob| job.state.is_active() && !job.leaving && attempt.fingerprint == facts.fingerprint;
+    let goes_on = |job: &SeenJob| job.is_running() && attempt.fingerprint == facts.fingerprint;
     let gives_up_the_gpu = match facts.placement {
         Placement::Gpu => false,
         Placement::Cpu => attempt.gpu,
@@ -138,6 +146,9 @@ fn follow(attempt: Attempt, facts: Facts, now: Timestamp) -> Attempt {
     let (state, message) = match facts.jobs.iter().find(|job| job.attempt.job == attempt.job) {
         Some(job) if goes_on(job) && !job.started && gives_up_the_gpu => {
             (AttemptState::GpuUnavailable, job.message.clone())
+        }
+        Some(job) if goes_on(job) && !job.started && job.misplaced => {
+            (AttemptState::JobCancelled, Some("its resources or its placement changed".into()))
         }
         Some(job) if goes_on(job) && overdue => (AttemptState::DeadlineExceeded, attempt.message.clone()),
         Some(job) if goes_on(job) && job.failing => (attempt.state, attempt.message.clone()),
@@ -172,11 +183,15 @@ fn falls_back(failed: &Attempt, facts: Facts) -> bool {
 fn next(last: Option<&Attempt>, facts: Facts, now: Timestamp) -> (Trigger, Timestamp) {
     let ended =
         last.filter(|last| last.fingerprint == facts.fingerprint).and_then(|last| Some((last, last.finished_at?)));
+    let is_misplaced = |last: &Attempt| facts.jobs.iter().any(|job| job.attempt.job == last.job && job.misplaced);
     match (ended, facts.model) {
         _ if facts.run_now.is_some() && last.is_some_and(|last| last.run_now.as_deref() != facts.run_now) => {
             (Trigger::Requested, now)
         }
         (Some((last, at)), _) if last.state.is_failure() && falls_back(last, facts) => (Trigger::CpuFallback, at),
+        (Some((last, at)), _) if last.state == AttemptState::JobCancelled => (Trigger::Retry, at),
+        // The change may have mended what it failed on.
+        (Some((last, at)), _) if last.state.is_failure() && is_misplaced(last) => (Trigger::Retry, at),
         (Some((last, at)), _) if last.state.is_failure() => {
             (Trigger::Retry, at + doubled(FIRST_RETRY, last.failures.max(1).unsigned_abs() - 1, LONGEST_RETRY))
         }

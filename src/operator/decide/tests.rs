@@ -87,6 +87,7 @@ impl World {
             started: false,
             leaving: false,
             failing: false,
+            misplaced: false,
         }));
         self.recorded = decision.start.clone().or(decision.last);
         decision.start.map(|attempt| attempt.trigger)
@@ -170,6 +171,22 @@ fn a_job_that_a_queue_never_admits_meets_its_deadline() {
     assert_eq!(world.recorded.as_ref().unwrap().state, DeadlineExceeded);
     world.collect_garbage();
     assert_eq!(world.pass_at(3_760), Some(Trigger::Retry));
+}
+
+#[test]
+fn other_resources_or_nodes_replace_a_job_that_waits_or_has_failed_but_not_one_that_runs() {
+    for (state, started, next) in
+        [(JobPending, false, Some(Trigger::Retry)), (OutOfMemory, true, Some(Trigger::Retry)), (JobRunning, true, None)]
+    {
+        let mut world = World::new();
+        world.pass();
+        (world.jobs[0].state, world.jobs[0].started) = (state, started);
+        assert_eq!(world.pass_at(1), None);
+        world.jobs[0].misplaced = true;
+        let at_once = world.pass_at(2);
+        world.collect_garbage();
+        assert_eq!(at_once.or(world.pass_at(3)), next, "{state:?}");
+    }
 }
 
 #[test]

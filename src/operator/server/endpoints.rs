@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
@@ -56,7 +57,17 @@ async fn whole(State(context): Shared, Path((namespace, name)): Name, headers: H
     access::authorize(&context, &headers, &namespace, &name).await?;
     // Just after a restart, the forecast is the status's, which may have been cut.
     let forecast = Some(current(&context, &namespace, &name)?).filter(|forecast| forecast.omitted_vms == Some(0));
-    block_in_place(|| forecast.map(|forecast| Json(forecast).into_response())).ok_or_else(Refusal::not_yet)
+    let body = Body::from_stream(futures::stream::iter(in_parts(forecast.ok_or_else(Refusal::not_yet)?)));
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+/// A large fleet's JSON is never held whole.
+fn in_parts(forecast: Arc<Forecast>) -> impl Iterator<Item = serde_json::Result<String>> {
+    let total = serde_json::to_string(&Forecast { omitted_vms: Some(0), ..forecast.without_vms() });
+    let opening = total.map(|total| format!(r#"{},"vms":["#, &total[..total.len() - 1]));
+    let vms = (0..forecast.vms.len())
+        .map(move |vm| Ok(format!("{}{}", if vm == 0 { "" } else { "," }, serde_json::to_string(&forecast.vms[vm])?)));
+    [opening].into_iter().chain(vms).chain([Ok("]}".into())])
 }
 
 async fn metrics(State(context): Shared) -> Result<impl IntoResponse, Refusal> {

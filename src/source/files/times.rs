@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::Hints;
 use super::dates::Dates;
@@ -19,7 +19,8 @@ pub fn zone_named(name: &str) -> Option<TimeZone> {
     let lower = name.to_lowercase().replace(' ', "");
     let offset = ["utc", "gmt"].iter().find_map(|utc| lower.strip_prefix(utc)).unwrap_or(&lower);
     if !offset.starts_with(['+', '-']) {
-        return TimeZone::get(name).ok();
+        // The same on every machine, whatever zone files it has.
+        return TimeZoneDatabase::bundled().get(name).ok();
     }
     // A city may follow.
     let offset = offset.trim_end_matches(|c: char| !c.is_ascii_digit());

@@ -20,6 +20,13 @@ const LARGEST_REPLY: usize = 64 << 20;
 /// Queries in flight for each server. Prometheus runs 20 at once, for all its users.
 const IN_FLIGHT: usize = 4;
 
+/// Slow queries leave one of those to the quick ones, so that they delay only each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lane {
+    Quick,
+    Slow,
+}
+
 /// Replies past this size, from whichever server, take turns. That bounds their memory.
 const LARGE_REPLY: usize = 2 << 20;
 static LARGE_REPLIES: Semaphore = Semaphore::const_new(2);
@@ -45,7 +52,13 @@ impl Clients {
             endpoint,
             url: Client::shown(base),
             turns: sibling.map_or_else(
-                || Arc::new(Turns { queries: Semaphore::new(IN_FLIGHT), large_reply: Semaphore::new(1) }),
+                || {
+                    Arc::new(Turns {
+                        queries: Semaphore::new(IN_FLIGHT),
+                        slow_queries: Semaphore::new(IN_FLIGHT - 1),
+                        large_reply: Semaphore::new(1),
+                    })
+                },
                 |other| other.turns.clone(),
             ),
             retry_after: Mutex::default(),
@@ -58,6 +71,7 @@ impl Clients {
 /// Shared by all the clients of one server. A slow one can then hold only one of [`LARGE_REPLIES`].
 struct Turns {
     queries: Semaphore,
+    slow_queries: Semaphore,
     large_reply: Semaphore,
 }
 
@@ -90,6 +104,7 @@ impl Client {
         promql: &str,
         grid: Grid,
         ticks: Range<Tick>,
+        lane: Lane,
     ) -> Result<Answer, Error> {
         let form = [
             ("query", promql.to_owned()),
@@ -101,7 +116,7 @@ impl Client {
             ("partial_response", "false".into()),
             ("deny_partial_response", "1".into()),
         ];
-        (|| self.post(load, &form))
+        (|| self.post(load, &form, lane))
             .retry(ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(3).with_jitter())
             .when(|error| matches!(error, Error::Unreachable { .. } | Error::Unavailable { .. }))
             .await
@@ -122,11 +137,12 @@ impl Client {
         Ok(())
     }
 
-    async fn post(&self, load: &str, form: &[(&str, String)]) -> Result<Answer, Error> {
+    async fn post(&self, load: &str, form: &[(&str, String)], lane: Lane) -> Result<Answer, Error> {
         // Without a turn, which other tenants may want. It may have been asked for while this one queued.
         let _turn = loop {
             self.wait_as_asked().await?;
-            let turn = self.turns.queries.acquire().await;
+            let slow_turn = if lane == Lane::Slow { Some(self.turns.slow_queries.acquire().await) } else { None };
+            let turn = (slow_turn, self.turns.queries.acquire().await);
             if self.asked_to_wait().is_none() {
                 break turn;
             }

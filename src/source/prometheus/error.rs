@@ -32,7 +32,9 @@ pub enum Error {
     InvalidQuery { load: String, cause: String },
     #[error("the query for {load} joins or gives several series with the same labels; aggregate them first")]
     Collision { load: String },
-    #[error("the queries give over {most} series; select fewer VMs, or aggregate them to one series for each")]
+    #[error(
+        "the queries give over {most} series, or a million labels; select fewer VMs, or aggregate them to one series for each"
+    )]
     TooManySeries { most: usize },
     #[error("the query for {load} is too heavy ({cause}); select fewer VMs, or use a recording rule")]
     TooHeavy { load: String, cause: &'static str },
@@ -42,11 +44,16 @@ pub enum Error {
     Partial { load: String },
     #[error("the series of {load} have no label {label} to name a VM, only {found}; set targets.vmLabel")]
     NoVmLabel { load: String, label: String, found: String },
-    #[error("the history would hold over {most} values; select fewer VMs, shorten history or lengthen step")]
-    TooMuchHistory { most: usize },
+    #[error("{0}")]
+    TooMuchHistory(String),
 }
 
 impl Error {
+    /// Whether it comes of what the series were in the range asked for, and so will come again.
+    pub(super) fn is_of_the_series(&self) -> bool {
+        matches!(self, Self::NoVmLabel { .. } | Self::Collision { .. })
+    }
+
     pub(super) fn of_transport(url: String, error: reqwest::Error) -> Self {
         if error.is_timeout() && !error.is_connect() {
             return Self::TimedOut { url };

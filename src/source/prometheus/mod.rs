@@ -1,9 +1,12 @@
 //! Range queries against Prometheus, or anything that speaks its API.
 
 mod client;
+mod coverage;
 mod credentials;
 mod error;
 mod feed;
+mod fetch;
+mod pace;
 mod presets;
 mod reply;
 mod selection;

@@ -10,15 +10,30 @@ use super::{Error, Selection, Twins};
 use crate::history::{Grid, Series, Tick};
 use crate::source::{Flaw, Reading};
 
+const MOST_LABELS: usize = 1_000_000;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Reply<'a> {
     #[serde(borrow)]
     data: Data<'a>,
     #[serde(default)]
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     #[serde(default)]
     is_partial: bool,
+}
+
+/// Its text is not kept.
+#[derive(Deserialize)]
+#[serde(from = "Cow<str>")]
+struct Warning {
+    is_harmless: bool,
+}
+
+impl From<Cow<'_, str>> for Warning {
+    fn from(text: Cow<str>) -> Self {
+        Self { is_harmless: text.starts_with("PromQL info") }
+    }
 }
 
 #[derive(Deserialize)]
@@ -56,6 +71,15 @@ impl From<(f64, &str)> for Point {
     }
 }
 
+/// A series and a label take far more memory than their JSON, in which the one has two braces and the other a colon.
+pub(super) fn check_size(body: &[u8], most_series: usize) -> Result<(), Error> {
+    let count = |sought: u8| body.iter().filter(|&&byte| byte == sought).count();
+    if count(b'{').saturating_sub(2) / 2 > most_series || count(b':') > MOST_LABELS {
+        return Err(Error::TooManySeries { most: most_series });
+    }
+    Ok(())
+}
+
 /// The series of a whole answer.
 pub fn streams<'a>(body: &'a [u8], load: &str) -> Result<Vec<Stream<'a>>, Error> {
     // serde's own message can quote the body.
@@ -67,7 +91,7 @@ pub fn streams<'a>(body: &'a [u8], load: &str) -> Result<Vec<Stream<'a>>, Error>
         };
         Error::Malformed { load: load.to_owned(), cause }
     })?;
-    let partial = reply.is_partial || reply.warnings.iter().any(|warning| !warning.starts_with("PromQL info"));
+    let partial = reply.is_partial || reply.warnings.iter().any(|warning| !warning.is_harmless);
     if partial { Err(Error::Partial { load: load.to_owned() }) } else { Ok(reply.data.result) }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -10,6 +11,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::client::Lane;
 use super::*;
 use crate::history::{Load, Span};
 
@@ -18,13 +20,17 @@ type Asked = Arc<Mutex<Vec<RangeInclusive<i64>>>>;
 
 struct Source(Feed, Arc<Client>);
 
+fn room(values: usize) -> Result<(), String> {
+    if values <= 1_000 { Ok(()) } else { Err("no room".into()) }
+}
+
 impl Source {
     async fn catch_up(&mut self, now: Timestamp) -> Result<(), Error> {
-        self.0.catch_up(&self.1, now).await
+        self.0.catch_up(&self.1, now, &mut room).await
     }
 
     async fn backfill(&mut self) -> Result<(), Error> {
-        self.0.backfill(&self.1).await
+        self.0.backfill(&self.1, &mut room).await
     }
 }
 
@@ -57,7 +63,7 @@ async fn feed_of(load: &str, answer: Answer) -> (Source, Asked) {
         Selection { queries: vec![query], ..Selection::default() },
     );
     let minutes = Span::from_minutes;
-    (Source(Feed::new(selection, minutes(1), minutes(1_000), minutes(0), 1_000), client), asked)
+    (Source(Feed::new(selection, minutes(1), minutes(1_000), minutes(0)), client), asked)
 }
 
 /// Each minute's value is its number, but every tenth is NaN.
@@ -86,7 +92,7 @@ async fn the_newest_steps_come_first_and_later_only_new_ones() {
     let asked = asked.lock().unwrap();
     let parts = asked.iter().position(|minutes| *minutes == (4_999..=5_001)).unwrap();
     assert_eq!((&asked[0], asked[..parts].iter().cloned().flatten().count()), (&(4_953..=5_000), 1_000));
-    assert_eq!(asked[parts + 1..].iter().cloned().flatten().count(), 1_000);
+    assert_eq!(asked[parts + 1..].iter().cloned().flatten().count(), 701);
 }
 
 #[tokio::test]
@@ -208,21 +214,22 @@ async fn an_endless_answer_is_cut_off() {
 }
 
 #[tokio::test]
-async fn a_server_gets_four_queries_at_once_whoever_asks() {
+async fn a_server_gets_four_queries_at_once_whoever_asks_and_slow_ones_leave_a_place() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, pool) = (format!("http://{}", listener.local_addr().unwrap()).parse().unwrap(), Clients::default());
-    for tenant in 0..10 {
-        let credentials =
-            Credentials { headers: [("X-Scope-OrgID".into(), tenant.to_string())].into(), ..Credentials::default() };
-        let (client, grid) =
-            (pool.client(&url, &credentials).unwrap(), crate::history::Grid::aligned(Span::from_minutes(1)));
-        tokio::spawn(async move { client.query_range("load", "load", grid, 0..1).await.map(drop) });
-    }
+    let (url, clients) = (format!("http://{}", listener.local_addr().unwrap()).parse().unwrap(), Clients::default());
     let mut unanswered = Vec::new();
-    while let Ok(connection) = tokio::time::timeout(std::time::Duration::from_secs(2), listener.accept()).await {
-        unanswered.push(connection);
+    for (lane, in_flight) in [(Lane::Slow, 3), (Lane::Quick, 4)] {
+        for tenant in 0..10 {
+            let headers = [("X-Scope-OrgID".into(), tenant.to_string())].into();
+            let client = clients.client(&url, &Credentials { headers, ..Credentials::default() }).unwrap();
+            let grid = crate::history::Grid::aligned(Span::from_minutes(1));
+            tokio::spawn(async move { client.query_range("load", "load", grid, 0..1, lane).await.map(drop) });
+        }
+        while let Ok(connection) = tokio::time::timeout(std::time::Duration::from_secs(2), listener.accept()).await {
+            unanswered.push(connection);
+        }
+        assert_eq!(unanswered.len(), in_flight);
     }
-    assert_eq!(unanswered.len(), 4);
 }
 
 #[test]
@@ -264,4 +271,76 @@ async fn too_many_series_are_refused_before_they_are_decoded() {
     let (mut feed, asked) = feed(flood).await;
     assert!(read(&mut feed, 5_000).await.unwrap_err().to_string().contains("over 50000 series"));
     assert_eq!(asked.lock().unwrap().len(), 1);
+}
+
+/// The minutes that the history lacks, beside every tenth.
+async fn lacking(feed: &mut Source, minute: i64) -> Result<Vec<i64>, Error> {
+    feed.catch_up(at(minute)).await?;
+    while !feed.0.missing().is_empty() {
+        feed.backfill().await?;
+    }
+    let series = &feed.0.reading().history.vms["a"][0];
+    Ok((minute - 999..=minute).filter(|&minute| minute % 10 != 5 && series.get(minute).is_none()).collect())
+}
+
+#[tokio::test]
+async fn a_step_on_which_a_join_fails_costs_only_that_step() {
+    const JOIN: &str = r#"{"errorType": "execution", "error": "found duplicate series for the match group"}"#;
+    let (mut feed, asked) = feed(|number, minutes| match minutes.contains(&4_500) || minutes.contains(&5_001) {
+        true => (StatusCode::UNPROCESSABLE_ENTITY, JOIN).into_response(),
+        false => healthy(number, minutes),
+    })
+    .await;
+    assert_eq!(lacking(&mut feed, 5_000).await.unwrap(), [4_500]);
+    assert!(lacking(&mut feed, 5_001).await.unwrap_err().to_string().contains("aggregate them first"));
+    assert_eq!(lacking(&mut feed, 5_002).await.unwrap(), [4_500, 5_001]);
+    assert!(feed.0.reading().unread.is_some() && asked.lock().unwrap().len() < 80);
+}
+
+#[tokio::test]
+async fn after_an_outage_the_newest_steps_come_first_and_a_query_that_times_out_is_split() {
+    let (mut feed, _) = feed(|number, minutes| match *minutes.end() > 5_000 && minutes.clone().count() > 30 {
+        true => StatusCode::GATEWAY_TIMEOUT.into_response(),
+        false => healthy(number, minutes),
+    })
+    .await;
+    read(&mut feed, 5_000).await.unwrap();
+    feed.catch_up(at(5_400)).await.unwrap();
+    assert_eq!((feed.0.reading().history.origin(), feed.0.missing().start), (Some(5_400), 4_999));
+    feed.backfill().await.unwrap();
+    read(&mut feed, 5_600).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_old_range_that_keeps_failing_is_left_out_for_a_while() {
+    static MENDED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    let (mut feed, _) = feed(|number, minutes| match minutes.contains(&4_200) && !MENDED.load(SeqCst) {
+        true => r#"{"data": {"result": []}, "warnings": ["a block is broken"]}"#.into_response(),
+        false => healthy(number, minutes),
+    })
+    .await;
+    assert!(lacking(&mut feed, 5_000).await.is_err() && lacking(&mut feed, 5_001).await.is_err());
+    assert!(lacking(&mut feed, 5_002).await.unwrap().contains(&4_200));
+    assert!(feed.0.reading().unread.as_ref().unwrap().1.contains("may lack data"));
+    MENDED.store(true, SeqCst);
+    read(&mut feed, 5_080).await.unwrap();
+    assert!(feed.0.reading().unread.is_none());
+}
+
+#[tokio::test]
+async fn room_is_asked_for_before_a_long_gap_takes_it_and_a_history_can_give_some_back() {
+    let (mut sparse, _) = feed(|number, minutes| {
+        let kept = if number == 1 { minutes } else { *minutes.start()..=*minutes.start() };
+        healthy(number, kept)
+    })
+    .await;
+    sparse.catch_up(at(5_000)).await.unwrap();
+    let refused = sparse.0.backfill(&sparse.1, &mut |values| Err(format!("{values} values"))).await;
+    assert_eq!((refused.unwrap_err().to_string().as_str(), sparse.0.reading().history.size()), ("624 values", 48));
+
+    let (mut whole, _) = feed(healthy).await;
+    read(&mut whole, 5_000).await.unwrap();
+    assert!(whole.0.shorten() && whole.0.missing().is_empty());
+    whole.catch_up(at(5_001)).await.unwrap();
+    assert_eq!(whole.0.reading().history.ticks(), Some(4_102..5_002));
 }

@@ -13,6 +13,8 @@ pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CHART: &str = "charts/vmforecast";
 /// The chart's namespace.
 pub const SYSTEM: &str = "vmforecast";
+/// The testbed's node, as pods reach it.
+pub const NODE: &str = "10.244.0.1";
 const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/testbed.sh");
 
 pub struct Cluster {
@@ -87,7 +89,7 @@ impl Cluster {
         let image = "localhost/vmforecast:test".to_owned();
         run(Command::new(TESTBED).args(["build-image", &image]), &[]).unwrap_or_else(|error| panic!("{error}"));
         let (prometheus, prometheus_for_pods) =
-            ("http://10.244.0.1:9090".into(), "http://prometheus.monitoring.svc:9090".into());
+            (format!("http://{NODE}:9090"), "http://prometheus.monitoring.svc:9090".into());
         Ok(Self { testbed: Some(holder), image, prometheus, prometheus_for_pods })
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use vmforecast::api::Status;
 
-use super::{Cluster, eventually};
+use super::{Cluster, NODE, eventually};
 
 pub struct Namespace<'a> {
     pub cluster: &'a Cluster,
@@ -41,6 +41,16 @@ impl Namespace<'_> {
     #[track_caller]
     pub fn create(&self, manifest: &Value) {
         self.cluster.try_sh(&format!("kubectl -n {} apply -f -", self.name), &manifest.to_string()).unwrap();
+    }
+
+    /// Makes a Service for a server on the node.
+    pub fn lead_to_the_node(&self, name: &str, port: u16, on_node: u16) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": port}]}}));
+        self.create(&json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+            "ports": [{"name": "", "port": on_node}], "endpoints": [{"addresses": [NODE]}],
+        }));
     }
 
     /// The path of the forecaster's total at the operator.
