@@ -19,10 +19,8 @@ impl Findings {
         let origin = history.origin().unwrap_or_default();
         let faulty = reading.faults.keys().map(|fault| &fault.vm);
         let absent = vec![Series::default(); history.loads.len()];
-        let unread =
-            |(_, message)| Finding { name: "*".into(), load: None, reason: FindingReason::UnreadHistory, message };
-        let mut findings =
-            Self { skipped: Vec::new(), warnings: reading.unread.clone().map(unread).into_iter().collect() };
+        let unread = |message| Finding { name: "*".into(), load: None, reason: FindingReason::UnreadHistory, message };
+        let mut findings = Self { skipped: Vec::new(), warnings: reading.unread.iter().cloned().map(unread).collect() };
         for name in history.vms.keys().chain(expected).chain(faulty).collect::<BTreeSet<_>>() {
             let mut skipped = Vec::new();
             for (load, series) in history.loads.iter().zip(history.vms.get(name).unwrap_or(&absent)) {

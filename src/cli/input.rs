@@ -155,7 +155,7 @@ impl Input {
                 .await?;
             let steps = plan.history.steps_of(plan.step);
             bar.0.set_length(steps as u64);
-            while !feed.missing().is_empty() {
+            while !feed.is_whole() {
                 bar.0.set_position(steps.saturating_sub(feed.missing().count()) as u64);
                 feed.backfill(&client, room).await?;
             }

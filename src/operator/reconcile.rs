@@ -235,6 +235,7 @@ impl<'a> Pass<'a> {
             (Accelerator::Gpu, gpu) => (Placement::Gpu, gpu.is_none()),
             (Accelerator::Auto | Accelerator::Cpu, _) => (Placement::Cpu, false),
         };
+        let newest = tracker.no_room.as_ref().map(|model| &model.0).or(tracker.model.as_ref().map(|model| &model.0));
         let facts = Facts {
             owner: &self.entry.owner,
             fingerprint: &source.fingerprint(),
@@ -247,7 +248,7 @@ impl<'a> Pass<'a> {
             drifted: tracker.has_drifted(),
             recorded: self.previous.training.as_ref(),
             jobs: seen,
-            model: tracker.model.as_ref().map(|(Stored { provenance, stored_at, .. }, _)| SeenModel {
+            model: newest.map(|Stored { provenance, stored_at, .. }| SeenModel {
                 job: &provenance.job,
                 fingerprint: &provenance.fingerprint,
                 stored_at: *stored_at,
@@ -262,7 +263,7 @@ impl<'a> Pass<'a> {
             spec.suspend
                 .then(suspended)
                 .or(no_image.then(|| Problem::new(Reason::NoCudaImage, advice)))
-                .or(tracker.no_room.clone())
+                .or(tracker.no_room.as_ref().map(|(_, problem)| problem.clone()))
                 .or_else(|| source.obstacle(now))
         };
         let obstacle = is_due.then(find).flatten();

@@ -47,7 +47,7 @@ impl Route {
             let rest = folder(&url).strip_prefix(&folder(allowed)).map(str::to_owned);
             allowed.origin() == url.origin() && rest.is_some_and(|rest| !rest.contains(['%', ';']))
         };
-        let is_the_charts = sources.prometheus.as_ref().is_some_and(|own| server(own) == server(&url));
+        let is_the_charts = sources.prometheus.as_ref().is_some_and(|own| is_the_same_server(own, &url));
         if is_the_charts && !sources.headers.is_empty() && !sources.allowed_urls.iter().any(covers) {
             let advice =
                 format!("the chart sets the headers for {}; leave out url and headers, {LIST_IT}", Client::shown(&url));
@@ -103,12 +103,13 @@ fn service(url: &Url) -> Option<(&str, &str)> {
     }
 }
 
-/// The same for all spellings of a Service, and for all its ports.
-fn server(url: &Url) -> String {
-    service(url).map_or_else(
-        || url.host_str().unwrap_or_default().to_owned(),
-        |(namespace, name)| format!("{name}.{namespace}"),
-    )
+/// On any port. The chart may name a Service without `.svc`, and without its namespace.
+fn is_the_same_server(of_the_chart: &Url, url: &Url) -> bool {
+    let spelled = |(namespace, name): (&str, &str)| {
+        service(of_the_chart) == Some((namespace, name))
+            || of_the_chart.domain().is_some_and(|host| host == name || host == format!("{name}.{namespace}"))
+    };
+    of_the_chart.host() == url.host() || service(url).is_some_and(spelled)
 }
 
 /// An ExternalName Service, or a name that only a search domain answers for, could lead anywhere.

@@ -96,15 +96,15 @@ impl Source {
 
     /// It has read all that it can for now.
     pub fn is_settled(&self) -> bool {
-        self.failure.is_some() || self.feed.missing().is_empty()
+        self.failure.is_some() || self.feed.is_whole()
     }
 
     /// When there is next something to fetch.
     pub fn next_read(&self) -> Timestamp {
         match &self.failure {
             Some((_, retry)) => *retry,
-            None if self.feed.missing().is_empty() => self.feed.next_due(),
-            None => Timestamp::MIN,
+            None if self.feed.can_backfill() => Timestamp::MIN,
+            None => self.feed.next_due(),
         }
     }
 
@@ -165,19 +165,19 @@ impl Source {
         }
         fetched?;
         self.claim_memory()?;
-        self.established |= !self.history().vms.is_empty() && self.feed.missing().is_empty();
+        self.established |= !self.history().vms.is_empty() && self.feed.is_whole();
         Ok(())
     }
 
-    /// Fetches what is due, and says whether that is worth a new forecast. `valid_until` is the
-    /// forecast's: a hanging Prometheus must not keep an expired one in the status.
-    pub async fn read(&mut self, context: &Context, namespace: &str, valid_until: Option<Timestamp>) -> bool {
+    /// Fetches what is due, and says whether that is worth a new forecast. It gives up at the
+    /// `deadline`: a hanging Prometheus must not keep an expired forecast in the status.
+    pub async fn read(&mut self, context: &Context, namespace: &str, deadline: Option<Timestamp>) -> bool {
         let now = Timestamp::now();
         if now < self.next_read() {
             return false;
         }
         let was_reading = !self.history().vms.is_empty();
-        let left = valid_until.and_then(|until| until.duration_since(now).try_into().ok());
+        let left = deadline.and_then(|until| until.duration_since(now).try_into().ok());
         let fetched =
             tokio::time::timeout(left.unwrap_or(READING_TIME).min(READING_TIME), self.fetch(context, namespace, now))
                 .await;
@@ -206,12 +206,17 @@ impl Source {
     async fn fetch(&mut self, context: &Context, namespace: &str, now: Timestamp) -> Result<bool, Problem> {
         let client = self.client.insert(self.route.connect(context, namespace).await?).clone();
         if now < self.feed.next_due() && !self.history().vms.is_empty() {
-            while !self.feed.missing().is_empty() && Timestamp::now() < now + BACKFILL_TIME {
+            while self.feed.can_backfill() && Timestamp::now() < now + BACKFILL_TIME {
                 self.fetch_part(&client, None).await?;
             }
-            return Ok(self.feed.missing().is_empty());
+            return Ok(self.feed.is_whole());
         }
         self.fetch_part(&client, Some(now)).await?;
+        // As a newcomer, so that it does not take at once what the next to grow will need.
+        let (overhead, claim) = (self.overhead(), &mut self.claim);
+        self.feed.lengthen(&mut |values| {
+            claim.resize(overhead + bytes_of(values), false).map_err(|problem| problem.message)
+        });
         if self.history().vms.is_empty() {
             let fault = self.feed.reading().faults.iter().next();
             let fault =
@@ -236,7 +241,7 @@ impl Source {
 
     /// Why no Job can start, if none can.
     pub fn obstacle(&self, now: Timestamp) -> Option<Problem> {
-        if self.problem(now).is_some() || !self.feed.missing().is_empty() {
+        if self.problem(now).is_some() || !self.feed.is_whole() {
             return Some(Problem::new(Reason::WaitingForHistory, "training starts once the history has been read"));
         }
         let (settings, history) = (&self.plan.settings, self.history());

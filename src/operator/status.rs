@@ -44,7 +44,7 @@ pub fn serving(
         None => conditions.set(Kind::Ready, false, source_problem.clone().unwrap_or(reading.clone())),
     }
     let read = Problem::new(Reason::HistoryRead, format!("the history comes from {}", source.url()));
-    let progress = if source.feed.missing().is_empty() { read } else { reading };
+    let progress = if source.feed.is_whole() { read } else { reading };
     conditions.set(Kind::SourceReady, source_problem.is_none(), source_problem.unwrap_or(progress));
 
     let model = tracker

@@ -28,8 +28,8 @@ pub struct Tracker {
     pub source: Option<Source>,
     pub model: Option<(Stored, Arc<Model>)>,
     model_claim: Option<Claim>,
-    /// Why a newer model is not loaded, while there is no memory for it.
-    pub no_room: Option<Problem>,
+    /// A newer model, while there is no memory for it.
+    pub no_room: Option<(Stored, Problem)>,
     /// The newest whole model in the store and what is wrong with it, if it can't be read.
     unreadable: Option<(String, String)>,
     /// The forecast with every VM, though it may have expired.
@@ -61,8 +61,11 @@ impl Tracker {
                 self.forecast = self.report.forecast.take().map(Arc::new);
                 self.from_whole = self.report.conditions.iter().any(|it| it.reason == Reason::HistoryRead.name());
                 // Those that the last operator had room for come first.
-                if let Some(refusal) =
-                    self.report.conditions.iter().find(|it| it.reason == Reason::TooMuchHistory.name())
+                if let Some(refusal) = self
+                    .report
+                    .conditions
+                    .iter()
+                    .find(|it| it.type_ == "SourceReady" && it.reason == Reason::TooMuchHistory.name())
                 {
                     new.fail_for(
                         Problem::new(Reason::TooMuchHistory, &refusal.message),
@@ -81,10 +84,21 @@ impl Tracker {
     }
 
     pub async fn read(&mut self, context: &Context, namespace: &str) {
-        let valid_until = self.forecast.as_ref().map(|forecast| forecast.valid_until);
-        if let Some(source) = &mut self.source {
-            self.stale |= source.read(context, namespace, valid_until).await;
+        let withheld_until = self.withholds_until();
+        let deadline = withheld_until.or(self.forecast.as_ref().map(|forecast| forecast.valid_until));
+        // Past that time, the newer forecast comes before any more reading.
+        if let Some(source) =
+            self.source.as_mut().filter(|_| withheld_until.is_none_or(|until| Timestamp::now() < until))
+        {
+            self.stale |= source.read(context, namespace, deadline).await;
         }
+    }
+
+    /// Until when newer samples wait for the older ones. A part of the history lacks the days that show a ramp coming.
+    fn withholds_until(&self) -> Option<Timestamp> {
+        let (source, held) = (self.source.as_ref()?, self.forecast.as_ref()?);
+        let withholds = self.stale && self.from_whole && !source.feed.is_whole() && source.newest() > Some(held.origin);
+        withholds.then(|| held.valid_until - LAST_MOMENT)
     }
 
     /// Loads the newest model that can be read, unless it is loaded already.
@@ -98,14 +112,17 @@ impl Tracker {
                 break;
             }
             if self.unreadable.as_ref().is_none_or(|(name, _)| *name != stored.name) {
-                let _turn = store.turn(stored.size()).await;
-                let bytes = store.load(stored).await?;
                 let claim = self.model_claim.get_or_insert_with(|| Claim::new(&store.context.budget));
-                if let Err(problem) = claim.resize(bytes.len(), true) {
-                    self.no_room = Some(problem);
+                let held = claim.bytes();
+                if let Err(problem) = claim.resize(stored.size(), true) {
+                    self.no_room = Some((stored.clone(), problem));
                     break;
                 }
-                match block_in_place(|| Model::from_bytes(&bytes)) {
+                let _turn = store.turn(stored.size()).await;
+                let bytes = store.load(stored).await?;
+                let model = block_in_place(|| Model::from_bytes(&bytes));
+                claim.resize(if model.is_ok() { bytes.len() } else { held }, true).ok();
+                match model {
                     Ok(model) => {
                         self.model = Some((stored.clone(), Arc::new(model)));
                         break;
@@ -129,9 +146,10 @@ impl Tracker {
                 Some((name, error)) => {
                     Problem::new(Reason::ModelUnreadable, format!("the model {name} is not used: {error}"))
                 }
-                None => {
-                    self.no_room.clone().unwrap_or(Problem::new(Reason::NoModel, "no Job has delivered a model yet"))
-                }
+                None => match &self.no_room {
+                    Some((_, problem)) => problem.clone(),
+                    None => Problem::new(Reason::NoModel, "no Job has delivered a model yet"),
+                },
             });
         };
         let other_queries =
@@ -151,12 +169,9 @@ impl Tracker {
     /// Forecasts again if anything has changed.
     pub async fn refresh(&mut self, context: &Context) {
         let Some(source) = self.source.as_ref().filter(|_| self.stale) else { return };
-        // A part of the history lacks the days that show a ramp coming.
-        let is_whole = source.feed.missing().is_empty();
-        let is_better = |held: &Arc<Forecast>| {
-            source.newest() <= Some(held.origin) || self.from_whole && Timestamp::now() + LAST_MOMENT < held.valid_until
-        };
-        if !is_whole && self.forecast.as_ref().is_some_and(is_better) {
+        let is_whole = source.feed.is_whole();
+        let has_nothing_newer = self.forecast.as_ref().is_some_and(|held| source.newest() <= Some(held.origin));
+        if !is_whole && has_nothing_newer || self.withholds_until().is_some_and(|until| Timestamp::now() < until) {
             return;
         }
         self.from_whole = is_whole;

@@ -80,7 +80,7 @@ impl Caller {
 async fn task(caller: Caller, after: String) -> Result<Vec<u8>, Refusal> {
     let tracker = caller.entry.tracker.lock().await;
     let source = caller.source(&tracker)?;
-    if !source.feed.missing().is_empty() || source.history().vms.is_empty() {
+    if !source.feed.is_whole() || source.history().vms.is_empty() {
         return Err(Refusal::not_yet());
     }
     // Every shard, and every replica that it asks, ends at the same sample.

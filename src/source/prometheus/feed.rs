@@ -15,24 +15,28 @@ use crate::source::{Fault, Flaw, Reading};
 
 /// The newest steps are read again, since samples may still have been on their way.
 const REREAD: Tick = 2;
-/// An older range is left out once it has failed between this many reads of the newest steps that passed.
-const MOST_STRIKES: u32 = 2;
+/// An older range is postponed once it has failed for this long, and for two steps, while the newest were read.
+const PATIENCE: Span = Span::from_minutes(10);
 
 /// Is asked before the history grows to so many values, and says why it may not.
 pub type Room<'a> = &'a mut (dyn FnMut(usize) -> Result<(), String> + Send);
 
 pub struct Feed {
     selection: Selection,
+    /// The history that is asked for, and that for which there is memory.
+    wanted: Span,
     span: Span,
     delay: Span,
     reading: Reading,
     coverage: Coverage,
     pace: Pace,
-    /// The last read of an older range did not pass.
-    is_stuck: bool,
-    strikes: u32,
-    /// The steps to leave out where the query next fails on what the series were. A long run of such is crossed ever faster.
-    stride: Tick,
+    /// How often the newest steps have been read while no older range could be, and why.
+    stuck: Option<(usize, String)>,
+    /// How many older ranges in a row have been left out. A long run of such is crossed ever faster.
+    skips: u32,
+    /// The end of the newest range that is left out for good, and why; and the same for those that are postponed.
+    lost: Option<(Tick, String)>,
+    postponed: Option<(Tick, String)>,
     /// Series that were in the wrong unit, with the tick until which that was seen. An idle VM's
     /// percentages look like ratios, so its next few steps prove nothing.
     distrusted: BTreeMap<Fault, (String, Tick)>,
@@ -44,13 +48,15 @@ impl Feed {
         Self {
             reading: Reading::new(History::new(Grid::aligned(step), selection.loads())),
             selection,
+            wanted: span,
             span,
             delay,
             coverage: Coverage::default(),
             pace: Pace::default(),
-            is_stuck: false,
-            strikes: 0,
-            stride: 1,
+            stuck: None,
+            skips: 0,
+            lost: None,
+            postponed: None,
             distrusted: BTreeMap::new(),
         }
     }
@@ -68,21 +74,27 @@ impl Feed {
         let held = self.reading.history.ticks().map_or(0, |ticks| ticks.end - ticks.start);
         if held > FIRST_CHUNK {
             self.span = self.grid().step.times(held * 9 / 10);
-            self.reading.history.keep_last(self.span);
-            let advice = "select fewer VMs, or give the operator more memory";
-            self.reading.unread = Some((Tick::MAX, format!("only {} of history fit in memory; {advice}", self.span)));
+            self.tidy();
         }
         held > FIRST_CHUNK
     }
 
+    /// If it has been shortened, it holds a quarter more from now on, where there is room for that.
+    pub fn lengthen(&mut self, room: Room) {
+        if self.span < self.wanted && room(self.reading.history.size() / 4 * 5).is_ok() {
+            self.span = self.wanted.min(self.grid().step.times(self.steps() * 5 / 4));
+            self.tidy();
+        }
+    }
+
     /// About how many values it will hold once nothing is missing.
     pub fn expected_size(&self) -> usize {
-        let (history, oldest) = (&self.reading.history, self.coverage.span.start);
+        let history = &self.reading.history;
+        let Some(ticks) = history.ticks() else { return 0 };
+        let older = self.oldest_wanted()..ticks.start;
         // Unless the oldest steps so far were empty, there is likely more where they came from.
-        match history.ticks().filter(|ticks| ticks.start <= oldest) {
-            Some(ticks) => history.size() + history.size() / ticks.count() * (self.oldest_wanted()..oldest).count(),
-            None => history.size(),
-        }
+        let to_come = if ticks.start <= self.coverage.span.start { older.count() } else { self.coverage.lacks(older) };
+        history.size() + history.size() / ticks.count() * to_come
     }
 
     /// What to tell a user whose queries found nothing.
@@ -113,9 +125,19 @@ impl Feed {
         self.grid().time(self.coverage.span.end) + self.delay.duration()
     }
 
-    /// The older ticks to be fetched next. It is empty once the history is whole.
+    /// The older ticks to be fetched next.
     pub fn missing(&self) -> Range<Tick> {
         self.coverage.missing(self.oldest_wanted())
+    }
+
+    /// It holds all that can be had.
+    pub fn is_whole(&self) -> bool {
+        self.missing().is_empty()
+    }
+
+    /// Whether [`Self::backfill`] has something to do.
+    pub fn can_backfill(&self) -> bool {
+        !self.is_whole() || self.coverage.is_retry_due()
     }
 
     /// Fetches the newest steps, and leaves the rest of a long gap to [`Self::backfill`]. While there is no
@@ -141,52 +163,85 @@ impl Feed {
             ticks.start = part.start;
         }
         self.make_room(&newest, room)?;
-        if self.coverage.advance(first, ticks.clone(), self.oldest_wanted()) {
-            self.reading.unread = None;
-        }
-        self.strikes += u32::from(std::mem::take(&mut self.is_stuck));
+        self.coverage.advance(unsure.min(first), ticks.clone());
+        let is_whole = self.is_whole();
+        self.stuck = self.stuck.take().filter(|_| !is_whole).map(|(reads, cause)| (reads + 1, cause));
         self.reading.faults.clear();
         self.absorb(newest, ticks);
         Ok(())
     }
 
-    /// Fetches one chunk of what is [`Self::missing`].
+    /// Fetches one chunk of what is [`Self::missing`], or else of what was postponed.
     pub async fn backfill(&mut self, client: &Client, room: Room<'_>) -> Result<(), Error> {
         let (missing, present) = (self.missing(), self.coverage.span.end);
-        let fetch = Fetch { client, selection: &self.selection, grid: self.grid(), present, narrowest: self.stride };
+        if missing.is_empty() {
+            return self.retry_postponed(client, room).await;
+        }
+        // A store that stays down must not hold up training for ever.
+        let patience = self.grid().steps_in(PATIENCE).max(2);
+        if let Some((_, cause)) = self.stuck.take_if(|(reads, _)| *reads >= patience) {
+            self.coverage.postpone(missing.start.max(missing.end - (CHUNK << self.skips))..missing.end);
+            self.postponed = self.postponed.take().max(Some((missing.end, cause)));
+            self.count_skip();
+            return Ok(());
+        }
         // Beforehand, so that it also holds when the caller gives up waiting.
-        self.is_stuck = true;
-        let (mut ticks, older) = fetch.end_of(missing.clone(), &mut self.pace).await;
-        match older {
-            Ok(older) => {
+        let reads = self.stuck.get_or_insert((0, Error::TimedOut { url: client.url.clone() }.to_string())).0;
+        let narrowest = CHUNK.min(1 << (2 * self.skips));
+        let fetch = Fetch { client, selection: &self.selection, grid: self.grid(), present, narrowest };
+        match fetch.end_of(missing, &mut self.pace).await {
+            (ticks, Ok(older)) => {
+                (self.stuck, self.skips) = (None, 0);
                 self.make_room(&older, room)?;
-                self.absorb(older, ticks.clone());
-                self.stride = 1;
+                self.coverage.fill(ticks.clone());
+                self.absorb(older, ticks);
             }
             // The query works on newer data. Waiting would not mend what the series once were.
-            Err(error) if error.is_of_the_series() => {
-                self.leave_out(&ticks, &error);
-                self.stride = (4 * self.stride).min(CHUNK);
+            (ticks, Err(error)) if error.is_of_the_series() => {
+                (self.stuck, self.lost) = (None, self.lost.take().max(Some((ticks.end, error.to_string()))));
+                self.coverage.fill(ticks);
+                self.count_skip();
             }
-            // A store that stays down must not hold up training for ever.
-            Err(error) if self.strikes >= MOST_STRIKES => {
-                ticks.start = missing.start.max(ticks.end - CHUNK);
-                self.leave_out(&ticks, &error);
-                self.coverage.postpone(ticks.clone());
+            (_, Err(error)) => {
+                self.stuck = Some((reads, error.to_string()));
+                return Err(error);
             }
-            Err(error) => return Err(error),
-        }
-        self.coverage.fill(ticks);
-        self.is_stuck = false;
-        if self.missing().is_empty() && !self.coverage.has_postponed() {
-            self.strikes = 0;
         }
         Ok(())
     }
 
-    fn leave_out(&mut self, ticks: &Range<Tick>, error: &Error) {
-        let to = self.grid().time(ticks.end - 1);
-        self.reading.unread.get_or_insert((ticks.end, format!("some history up to {to} is left out: {error}")));
+    fn count_skip(&mut self) {
+        self.skips = if self.is_whole() { 0 } else { (self.skips + 1).min(12) };
+        self.tidy();
+    }
+
+    /// It is no fault if that fails again.
+    async fn retry_postponed(&mut self, client: &Client, room: Room<'_>) -> Result<(), Error> {
+        let Some(ticks) = self.coverage.retry() else { return Ok(()) };
+        let present = self.coverage.span.end;
+        let fetch = Fetch { client, selection: &self.selection, grid: self.grid(), present, narrowest: CHUNK };
+        if let (ticks, Ok(older)) = fetch.end_of(ticks, &mut self.pace).await {
+            self.make_room(&older, room)?;
+            self.coverage.retried(ticks.start);
+            self.absorb(older, ticks);
+        }
+        Ok(())
+    }
+
+    /// Drops what has grown too old, and says what the history lacks.
+    fn tidy(&mut self) {
+        self.reading.history.keep_last(self.span);
+        let oldest = self.oldest_wanted();
+        self.coverage.forget(oldest);
+        self.lost.take_if(|(until, _)| *until <= oldest);
+        self.postponed.take_if(|_| !self.coverage.has_postponed());
+        let left_out = [&self.postponed, &self.lost]
+            .into_iter()
+            .flatten()
+            .map(|(until, cause)| format!("some history up to {} is left out: {cause}", self.grid().time(until - 1)));
+        let advice = "select fewer VMs, or give the operator more memory";
+        let cut = (self.span < self.wanted).then(|| format!("only {} of history fit in memory; {advice}", self.span));
+        self.reading.unread = cut.into_iter().chain(left_out).collect();
     }
 
     /// A series that is seen again after long takes memory for all the time between.
@@ -197,13 +252,12 @@ impl Feed {
     fn absorb(&mut self, Fetched { reading, shared_names }: Fetched, ticks: Range<Tick>) {
         let oldest = self.coverage.span.end - self.steps();
         self.distrusted.retain(|_, (_, until)| *until > oldest);
-        self.reading.unread.take_if(|(until, _)| *until <= oldest);
         let telling = |fault: &Fault| fault.flaw == Flaw::WrongUnit && ticks.end - ticks.start >= TELLING_STEPS;
         for (fault, detail) in reading.faults.iter().filter(|(fault, _)| telling(fault)) {
             self.distrusted.entry(fault.clone()).or_insert((detail.clone(), ticks.end));
         }
         // First, so that no series ever spans more than the history.
-        if let Some(origin) = reading.history.origin().filter(|_| ticks.end == self.coverage.span.end) {
+        if let Some(origin) = reading.history.origin().filter(|&origin| Some(origin) > self.reading.history.origin()) {
             self.reading.history.keep(origin + 1 - self.steps()..Tick::MAX);
         }
         self.reading.merge(reading);
@@ -214,7 +268,7 @@ impl Feed {
             self.reading.faults.insert(fault.clone(), detail.clone());
         }
         self.reading.history.keep(Tick::MIN..self.coverage.span.end);
-        self.reading.history.keep_last(self.span);
+        self.tidy();
     }
 
     /// What an exporter's queries gave for a shared name is several machines' sum.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::client::Lane;
-use super::pace::{Cost, Pace, SMALLEST_CHUNK};
+use super::pace::{Cost, FIRST_CHUNK, Pace, SMALLEST_CHUNK};
 use super::reply::{self, SharedName};
 use super::{Client, Error, Selection};
 use crate::history::{Grid, History, Tick};
@@ -47,7 +47,7 @@ impl Fetch<'_> {
     pub async fn end_of(&self, mut ticks: Range<Tick>, pace: &mut Pace) -> (Range<Tick>, Result<Fetched, Error>) {
         let is_old = ticks.end < self.present;
         loop {
-            let steps = pace.start(ticks.end - ticks.start);
+            let steps = pace.start(ticks.end - ticks.start, is_old);
             let part = ticks.end - steps..ticks.end;
             let lane = if is_old || pace.is_slow { Lane::Slow } else { Lane::Quick };
             let error = match self.whole(part.clone(), lane).await {
@@ -59,7 +59,7 @@ impl Fetch<'_> {
             };
             // In a long range, short-lived VMs add up to many series.
             let is_heavy = matches!(error, Error::TooHeavy { .. } | Error::TimedOut { .. })
-                || is_old && matches!(error, Error::TooManySeries { .. });
+                || (is_old || steps > FIRST_CHUNK) && matches!(error, Error::TooManySeries { .. });
             if !is_heavy {
                 pace.refused();
             }

@@ -30,9 +30,10 @@ pub struct Pace {
     /// By its speed, and the fleet's size.
     affordable: Tick,
     passes: u32,
-    /// The steps of a query that has neither passed nor been refused. Its caller may have given up waiting.
-    unanswered: Option<Tick>,
-    /// The last query took far longer than one should.
+    /// A query that has neither passed nor been refused: its steps, and whether they are older ones. Its
+    /// caller may have given up waiting.
+    unanswered: Option<(Tick, bool)>,
+    /// The last query for the newest steps took far longer than one should.
     pub is_slow: bool,
 }
 
@@ -44,14 +45,15 @@ impl Default for Pace {
 
 impl Pace {
     /// The steps for the next query, of those that are `wanted`. Unless it is then answered, the one after has fewer.
-    pub fn start(&mut self, wanted: Tick) -> Tick {
-        if let Some(steps) = self.unanswered {
-            (self.passes, self.is_slow) = (0, true);
+    pub fn start(&mut self, wanted: Tick, is_old: bool) -> Tick {
+        if let Some((steps, was_old)) = self.unanswered {
+            self.passes = 0;
+            self.is_slow |= !was_old;
             if steps > SMALLEST_CHUNK {
                 self.allowed = (steps / 2).max(SMALLEST_CHUNK);
             }
         }
-        *self.unanswered.insert(wanted.min(self.allowed).min(self.affordable))
+        self.unanswered.insert((wanted.min(self.allowed).min(self.affordable), is_old)).0
     }
 
     /// It failed, but not for its size.
@@ -60,14 +62,17 @@ impl Pace {
     }
 
     pub fn passed(&mut self, costs: &[Cost]) {
-        let steps = self.unanswered.take().unwrap_or(1) as f64;
+        let Some((steps, is_old)) = self.unanswered.take() else { return };
+        let steps = steps as f64;
         let affordable = costs.iter().map(|Cost { series, took }| {
             // An empty range says nothing of what a full one costs.
             let in_size = POINTS_IN_A_QUERY.checked_div(*series).map_or(2.0 * steps, |steps| steps as f64);
             in_size.min(steps * TIME_FOR_A_QUERY.div_duration_f64(*took))
         });
         self.affordable = (affordable.fold(CHUNK as f64, f64::min) as Tick).max(TELLING_STEPS);
-        self.is_slow = costs.iter().any(|cost| cost.took > 2 * TIME_FOR_A_QUERY);
+        if !is_old {
+            self.is_slow = costs.iter().any(|cost| cost.took > 2 * TIME_FOR_A_QUERY);
+        }
         self.passes = (self.passes + 1) % PASSES_TO_GROW;
         if self.passes == 0 {
             self.allowed = (2 * self.allowed).min(CHUNK);

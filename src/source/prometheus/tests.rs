@@ -75,7 +75,7 @@ fn healthy(_: usize, minutes: RangeInclusive<i64>) -> Response {
 
 async fn read(feed: &mut Source, minute: i64) -> Result<(), Error> {
     feed.catch_up(Timestamp::from_second(minute * 60 + 17).unwrap()).await?;
-    while !feed.0.missing().is_empty() {
+    while feed.0.can_backfill() {
         feed.backfill().await?;
     }
     let expected = (minute - 999..=minute).filter(|minute| minute % 10 != 5).map(|minute| (minute, minute as f32));
@@ -170,10 +170,10 @@ async fn an_old_range_that_the_query_fails_on_is_left_out_and_reported() {
         feed(|number, minutes| if number == 1 { healthy(number, minutes) } else { constant(minutes, json!({}), "1") })
             .await;
     feed.catch_up(at(5_000)).await.unwrap();
-    while !feed.0.missing().is_empty() {
+    while feed.0.can_backfill() {
         feed.backfill().await.unwrap();
     }
-    assert!(feed.0.reading().unread.as_ref().unwrap().1.contains("no label vm"));
+    assert!(feed.0.reading().unread[0].contains("no label vm"));
     assert_eq!(feed.0.reading().history.ticks(), Some(4_953..5_001));
 }
 
@@ -276,7 +276,7 @@ async fn too_many_series_are_refused_before_they_are_decoded() {
 /// The minutes that the history lacks, beside every tenth.
 async fn lacking(feed: &mut Source, minute: i64) -> Result<Vec<i64>, Error> {
     feed.catch_up(at(minute)).await?;
-    while !feed.0.missing().is_empty() {
+    while feed.0.can_backfill() {
         feed.backfill().await?;
     }
     let series = &feed.0.reading().history.vms["a"][0];
@@ -294,7 +294,7 @@ async fn a_step_on_which_a_join_fails_costs_only_that_step() {
     assert_eq!(lacking(&mut feed, 5_000).await.unwrap(), [4_500]);
     assert!(lacking(&mut feed, 5_001).await.unwrap_err().to_string().contains("aggregate them first"));
     assert_eq!(lacking(&mut feed, 5_002).await.unwrap(), [4_500, 5_001]);
-    assert!(feed.0.reading().unread.is_some() && asked.lock().unwrap().len() < 80);
+    assert!(feed.0.reading().unread.len() == 1 && asked.lock().unwrap().len() < 80);
 }
 
 #[tokio::test]
@@ -319,12 +319,15 @@ async fn an_old_range_that_keeps_failing_is_left_out_for_a_while() {
         false => healthy(number, minutes),
     })
     .await;
-    assert!(lacking(&mut feed, 5_000).await.is_err() && lacking(&mut feed, 5_001).await.is_err());
-    assert!(lacking(&mut feed, 5_002).await.unwrap().contains(&4_200));
-    assert!(feed.0.reading().unread.as_ref().unwrap().1.contains("may lack data"));
+    for minute in 5_000..5_010 {
+        assert!(lacking(&mut feed, minute).await.is_err());
+    }
+    assert!(lacking(&mut feed, 5_010).await.unwrap().contains(&4_200));
+    assert!(lacking(&mut feed, 5_090).await.unwrap().contains(&4_200) && feed.0.expected_size() > 990);
+    assert!(feed.0.reading().unread[0].contains("may lack data"));
     MENDED.store(true, SeqCst);
-    read(&mut feed, 5_080).await.unwrap();
-    assert!(feed.0.reading().unread.is_none());
+    read(&mut feed, 5_170).await.unwrap();
+    assert!(feed.0.reading().unread.is_empty());
 }
 
 #[tokio::test]
@@ -343,4 +346,17 @@ async fn room_is_asked_for_before_a_long_gap_takes_it_and_a_history_can_give_som
     assert!(whole.0.shorten() && whole.0.missing().is_empty());
     whole.catch_up(at(5_001)).await.unwrap();
     assert_eq!(whole.0.reading().history.ticks(), Some(4_102..5_002));
+    assert!(whole.0.reading().unread[0].contains("only 15h"));
+    whole.0.lengthen(&mut |_| Ok(()));
+    read(&mut whole, 5_002).await.unwrap();
+    assert!(whole.0.reading().unread.is_empty());
+}
+
+#[tokio::test]
+async fn after_an_outage_longer_than_the_history_all_of_it_is_expected_and_read() {
+    let (mut feed, _) = feed(healthy).await;
+    read(&mut feed, 5_000).await.unwrap();
+    feed.catch_up(at(9_001)).await.unwrap();
+    assert_eq!(feed.0.expected_size(), 1_000);
+    read(&mut feed, 9_002).await.unwrap();
 }
