@@ -114,7 +114,8 @@ impl Page<'_> {
                 let own = self.totals.iter().filter(|forecast| forecast.1 == place);
                 let steps: Vec<_> =
                     own.flat_map(|(origin, _, prediction)| (origin + 1..).zip(&prediction.steps)).collect();
-                let mut chart = Chart::over_time(Canvas::Svg, &format!("{} (UTC)", load.name));
+                let mut chart =
+                    Chart::over_time(Canvas::Svg, &format!("{}: total of the VMs, and its forecasts (UTC)", load.name));
                 chart.line("measured", MEASURED, measured(series, grid, first));
                 for (index, run) in steps.chunk_by(|a, b| a.0 + 1 == b.0).enumerate() {
                     let run = run.iter().map(|&(tick, step)| (grid.second(tick) as f64, step));

@@ -44,7 +44,9 @@ impl<'a> Strangers<'a> {
         let count: usize = self.rows.values().map(|rows| rows.len() - 1).sum();
         for (place, &index) in self.first.iter().flat_map(|first| &first.1).enumerate() {
             let pairs = self.rows.values().flat_map(|rows| rows.windows(2));
-            let turns: Vec<_> = pairs.map(|pair| [0, 1].map(|at| &pair[at].1[place])).filter(|[a, b]| a != b).collect();
+            // The first row may just have had a stray value among numbers.
+            let is_turn = |[a, b]: &[&Text; 2]| a != b && is_label(&self.header.cells[index], b);
+            let turns: Vec<_> = pairs.map(|pair| [0, 1].map(|at| &pair[at].1[place])).filter(is_turn).collect();
             let distinct = BTreeSet::from_iter(turns.iter().flatten()).len();
             if 5 * turns.len() > 4 * count && distinct <= turns.len() {
                 let ([a, b], name) = (turns[0].map(|text| quoted(&decoded(text))), quoted(&self.header.cells[index]));
@@ -58,14 +60,16 @@ impl<'a> Strangers<'a> {
     }
 }
 
+/// Text, or a number under a header such as `InstanceId`.
+fn is_label(name: &str, cell: &[u8]) -> bool {
+    let is_identifier = ["Id", "ID", "_id", " id"].iter().any(|ending| name.ends_with(ending))
+        || ["id", "itemid", "hostid"].contains(&name);
+    is_identifier || matches!(Numbers { decimal_comma: None, doubts_points: false }.read(cell), Number::Stray)
+}
+
 fn labels(header: &Header, row: &Row) -> Vec<usize> {
-    let mut numbers = Numbers { decimal_comma: None, doubts_points: false };
-    let is_label = |&index: &usize| {
-        let name = &header.cells[index];
-        let is_identifier = name.to_lowercase().ends_with("id");
-        ![Some(header.time), header.date].contains(&Some(index))
-            && !names_a_unit(name)
-            && (is_identifier || matches!(numbers.read(cell(row.record, index)), Number::Stray))
-    };
-    (0..header.cells.len()).filter(is_label).collect()
+    let others = (0..header.cells.len()).filter(|&index| ![Some(header.time), header.date].contains(&Some(index)));
+    others
+        .filter(|&index| !names_a_unit(&header.cells[index]) && is_label(&header.cells[index], cell(row.record, index)))
+        .collect()
 }

@@ -146,6 +146,12 @@ fn conflicting_rows_and_stray_values_become_reported_gaps() {
 }
 
 #[test]
+fn a_stray_value_in_the_first_row_makes_no_column_of_text() {
+    let text = format!("vm,paid\na,#DIV/0!{}", "\na,1\na,2".repeat(5));
+    assert_eq!(values(&read_timed(&[&text], &Hints::default()).unwrap(), "a"), [Some(1.0), Some(2.0)].repeat(5));
+}
+
+#[test]
 fn a_longer_step_averages_and_leaves_out_a_step_that_is_not_over() {
     let text: String = (1..=7).map(|minute| format!("{},{minute}\n", 1_704_096_000 + 60 * minute)).collect();
     let files = [("a.csv", format!("timestamp,load\n{text}"))];
