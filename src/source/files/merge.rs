@@ -72,7 +72,7 @@ fn unify_units(tables: &mut [Table], load: &Load, hints: &Hints) -> Result<Optio
         if let Some(measure) = amount.filter(|_| load.max == Some(1.0) && hints.unit(name).is_none()) {
             return Err(in_file(&table.path)(format!(
                 "{name} is in {}, and is expected as a ratio; pass --unit {name}=amount, or divide it with \
-                     --capacity {name}=HEADER",
+                 --capacity {name}=HEADER",
                 measure.name
             )));
         }
