@@ -176,6 +176,30 @@ fn large(namespace: &Namespace) {
     );
 }
 
+/// The longest horizon for many series, and then a Job on a long history, under the default limits.
+fn wide(namespace: &Namespace) {
+    let cluster = namespace.cluster;
+    write_gauges(cluster, &generated(500, STEP, Span::from_hours(4)), "wide", 10);
+    write_gauges(cluster, &generated(500, STEP, Span::from_days(30)), "long", 4);
+    let (operator, mut spec) = (Operator::restart(cluster, &[]), gauges("wide"));
+    let again = |(name, load): (&str, usize)| json!({"name": name, "query": spec["loads"][load]["query"]});
+    spec["loads"] = [("cpu", 0), ("memory", 1), ("disk", 0), ("network", 1)].map(again).into();
+    (spec["horizon"], spec["history"]) = ("1d".into(), "3h".into());
+    println!("5,000 VMs, 4 loads and 288 steps:");
+    cold_start(namespace, &spec);
+    let bytes = namespace.get("vlf/web")["status"].to_string().len();
+    namespace.kubectl("annotate vlf/web edited=yes");
+    println!("  a status of {} KiB, and {:.0} MiB at the peak", bytes >> 10, operator.mib("VmHWM"));
+
+    let (operator, mut spec) = (Operator::restart(cluster, &[]), gauges("long"));
+    (spec["history"], spec["training"]) = ("30d".into(), json!({}));
+    println!("2,000 VMs, 2 loads and 30 days:");
+    cold_start(namespace, &spec);
+    let start = Instant::now();
+    namespace.wait_for("Training", "JobSucceeded");
+    println!("  trained in {:.0?}, and {:.0} MiB at the peak", start.elapsed(), operator.mib("VmHWM"));
+}
+
 /// Their histories are too short to train on. A tenth more have a source that never answers.
 fn many(namespace: &Namespace) {
     let (cluster, minute) = (namespace.cluster, Span::from_minutes(1));
@@ -217,7 +241,8 @@ fn many(namespace: &Namespace) {
 
 fn main() -> Result<(), String> {
     let (cluster, chosen) = (Cluster::start()?, std::env::args().skip(1).collect::<Vec<_>>());
-    let parts = [("small", small as fn(&Namespace)), ("counters", counters), ("large", large), ("many", many)];
+    let parts =
+        [("small", small as fn(&Namespace)), ("counters", counters), ("large", large), ("wide", wide), ("many", many)];
     for (name, part) in parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|own| own == name))
     {
         part(&cluster.restricted_namespace(name));
