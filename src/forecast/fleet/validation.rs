@@ -48,52 +48,6 @@ impl<'a> Trial<'a> {
     }
 }
 
-fn try_out<'a>(
-    subjects: &[Subject<'a>],
-    span: Range<Tick>,
-    networks: &[&Weights],
-    settings: &Settings,
-) -> Result<Vec<Trial<'a>>> {
-    let Settings { window, horizon, .. } = *settings;
-    let blocks = subjects.len() * subjects[0].loads.len() * horizon.div_ceil(BLOCK);
-    let count = (VALIDATION_BLOCKS / blocks).clamp(VALIDATION_ORIGINS.start, VALIDATION_ORIGINS.end);
-    // Steps of the golden ratio spread the origins over every phase of every period.
-    let spread =
-        |index: usize| span.start + ((index as f64 * 0.618_034).fract() * (span.end - span.start) as f64) as Tick;
-    let mut origins: Vec<Tick> = (0..count).map(spread).collect();
-    origins.sort_unstable();
-    origins.dedup();
-
-    let networks: Vec<Vec<f32>> = networks.iter().map(|weights| weights.widen()).collect();
-    let networks: Vec<&[f32]> = networks.iter().map(Vec::as_slice).collect();
-    let try_some = |subjects: &[Subject<'a>]| {
-        let mut cases = Vec::new();
-        for &subject in subjects {
-            let first = cases.len();
-            cases.extend(origins.iter().flat_map(|&origin| Case::all(subject, origin)));
-            cases[first..].sort_by_key(|case| case.load);
-        }
-        let of_baseline = |baseline: Baseline| -> Vec<Errors> {
-            cases.iter().map(|case| Errors::of(case, &baseline.predict_one(case, horizon).steps)).collect()
-        };
-        let mut errors = BASELINES.map(of_baseline).to_vec();
-        for forecasts in forecast(&networks, &cases, window, horizon)? {
-            let scored = cases.iter().zip(forecasts).zip(&errors[0]);
-            errors.push(
-                scored.map(|((case, steps), &naive)| steps.map_or(naive, |steps| Errors::of(case, &steps))).collect(),
-            );
-        }
-        let mut start = 0;
-        let trials = cases.chunk_by(|a, b| std::ptr::eq(a.series(), b.series())).map(|series| {
-            start += series.len();
-            Trial::new(series[0], &errors.iter().map(|errors| &errors[start - series.len()..start]).collect::<Vec<_>>())
-        });
-        Ok(trials.collect::<Vec<_>>())
-    };
-    let trials: Result<Vec<_>> = subjects.par_chunks(VALIDATION_ORIGINS.end.div_ceil(count)).map(try_some).collect();
-    Ok(trials?.into_iter().flatten().collect())
-}
-
 /// Its losses are pinball losses as ratios to the last value's.
 pub struct Trials<'a>(Vec<Trial<'a>>);
 
@@ -104,7 +58,50 @@ impl<'a> Trials<'a> {
         networks: &[&Weights],
         settings: &Settings,
     ) -> Result<Self> {
-        try_out(subjects, span, networks, settings).map(Self)
+        let Settings { window, horizon, .. } = *settings;
+        let blocks = subjects.len() * subjects[0].loads.len() * horizon.div_ceil(BLOCK);
+        let count = (VALIDATION_BLOCKS / blocks).clamp(VALIDATION_ORIGINS.start, VALIDATION_ORIGINS.end);
+        // Steps of the golden ratio spread the origins over every phase of every period.
+        let spread =
+            |index: usize| span.start + ((index as f64 * 0.618_034).fract() * (span.end - span.start) as f64) as Tick;
+        let mut origins: Vec<Tick> = (0..count).map(spread).collect();
+        origins.sort_unstable();
+        origins.dedup();
+
+        let networks: Vec<Vec<f32>> = networks.iter().map(|weights| weights.widen()).collect();
+        let networks: Vec<&[f32]> = networks.iter().map(Vec::as_slice).collect();
+        let try_some = |subjects: &[Subject<'a>]| {
+            let mut cases = Vec::new();
+            for &subject in subjects {
+                let first = cases.len();
+                cases.extend(origins.iter().flat_map(|&origin| Case::all(subject, origin)));
+                cases[first..].sort_by_key(|case| case.load);
+            }
+            let of_baseline = |baseline: Baseline| -> Vec<Errors> {
+                cases.iter().map(|case| Errors::of(case, &baseline.predict_one(case, horizon).steps)).collect()
+            };
+            let mut errors = BASELINES.map(of_baseline).to_vec();
+            for forecasts in forecast(&networks, &cases, window, horizon)? {
+                let scored = cases.iter().zip(forecasts).zip(&errors[0]);
+                errors.push(
+                    scored
+                        .map(|((case, steps), &naive)| steps.map_or(naive, |steps| Errors::of(case, &steps)))
+                        .collect(),
+                );
+            }
+            let mut start = 0;
+            let trials = cases.chunk_by(|a, b| std::ptr::eq(a.series(), b.series())).map(|series| {
+                start += series.len();
+                Trial::new(
+                    series[0],
+                    &errors.iter().map(|errors| &errors[start - series.len()..start]).collect::<Vec<_>>(),
+                )
+            });
+            Ok(trials.collect::<Vec<_>>())
+        };
+        let trials: Result<Vec<_>> =
+            subjects.par_chunks(VALIDATION_ORIGINS.end.div_ceil(count)).map(try_some).collect();
+        Ok(Self(trials?.into_iter().flatten().collect()))
     }
 
     fn loss(&self, forecaster: usize) -> f64 {

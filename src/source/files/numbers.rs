@@ -49,9 +49,17 @@ impl Numbers {
             return Number::Blank;
         }
         let (text, unit) = text.split_at(text.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
-        let is_percent = unit.trim() == "%";
-        let measure = Measure::known(if is_percent { "" } else { unit.trim() });
-        let Some(measure) = measure.filter(|_| text.parse::<Ipv4Addr>().is_err()) else { return Number::Stray };
+        let unit = unit.trim();
+        let measure = match unit {
+            "" | "%" => None,
+            _ => {
+                let Some(measure) = Measure::known(unit) else { return Number::Stray };
+                Some(measure)
+            }
+        };
+        if text.parse::<Ipv4Addr>().is_ok() {
+            return Number::Stray;
+        }
         let text: String = text.chars().filter(|&c| !c.is_whitespace() && c != '\'').collect();
         let mark = match (text.rfind(','), text.rfind('.')) {
             (Some(comma), Some(point)) => Some(comma > point),
@@ -70,10 +78,10 @@ impl Numbers {
         };
         let Ok(value) = plain.parse::<f64>() else { return Number::Stray };
         self.decimal_comma = self.decimal_comma.or(mark);
-        match finite(value * measure.size) {
-            Number::Plain(_) if is_percent => Number::Percent(value),
-            Number::Plain(_) if !measure.is_count() => Number::Measured(value, measure.into()),
-            number => number,
+        match (finite(value * measure.as_ref().map_or(1.0, |measure| measure.size)), measure) {
+            (Number::Plain(_), None) if unit == "%" => Number::Percent(value),
+            (Number::Plain(_), Some(measure)) if !measure.is_count() => Number::Measured(value, measure.into()),
+            (number, _) => number,
         }
     }
 }
